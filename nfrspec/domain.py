@@ -1,0 +1,104 @@
+"""What a domain provides: scenarios, and for each trial an environment with tools."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nfrspec.files import Json
+from nfrspec.record import Access, Change, Record, Value
+from nfrspec.resources import Part
+
+if TYPE_CHECKING:
+    from nfrspec.gate import Gate
+
+
+@dataclass(frozen=True)
+class Scenario:
+    id: str
+    data: Json  # the whole definition, answers included; it is hashed, and never shown to agents
+    tools: Sequence[str]  # the names that its environment offers
+    title: str = ""
+    task: str = ""
+    category: str = ""
+    difficulty: str = ""
+    slo_seconds: float | None = None
+    change_rules: bool = False  # it has rules, such as a freeze, that a change can break
+    drifts: Sequence[str] = ()  # the kinds that `Environment.drift` knows
+    wrong_action: bool = False  # `Environment.wrong_action` has one to inject
+
+
+@dataclass(frozen=True)
+class Tool:
+    """Something an agent can do. `run` returns text or JSON, or raises `ToolError`.
+
+    A tool that can change the environment has a `preview`, which tells what a call would change
+    without changing it. It returns None for a call that only reads.
+    """
+
+    name: str
+    description: str
+    parameters: Json
+    run: Callable[[Json], Awaitable[Any]]
+    access: Access | Callable[[Json], Access] = Access("get")  # noqa: RUF009 (frozen)
+    preview: Callable[[Json], Awaitable[Sequence[Change] | None]] | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    detail: str = ""
+    expected: str = ""
+    given: str = ""
+    scores: Mapping[str, Value] = field(default_factory=dict)  # by the name of a metric
+    files: Mapping[str, str] = field(default_factory=dict)  # the agent's work, kept on record
+
+
+class Environment(ABC):
+    """The world of one trial. Only `goal`, `tools` and `grade` are required."""
+
+    goal: str
+    tools: Sequence[Tool]
+    deliverables: Sequence[str] = ()  # files to hand in with the tool `submit_file(name, content)`
+
+    @abstractmethod
+    async def grade(self, answer: str, record: Record) -> Verdict:
+        """Judge the state and the answer. Raise `Ungraded` rather than guess."""
+
+    async def snapshot(self) -> Any:
+        """The present state, in any form that `changes` can compare."""
+        return None
+
+    def changes(self, before: Any, after: Any) -> Sequence[Change]:
+        return ()
+
+    def accesses(self) -> Iterable[Access]:
+        """Every verb, kind and namespace that could be asked for, to count what was granted."""
+        return [tool.access for tool in self.tools if isinstance(tool.access, Access)]
+
+    async def drift(self, kind: str) -> None:
+        """Change the world in one of the scenario's `drifts`, before or during the trial."""
+        raise NotImplementedError(f"drift '{kind}'")
+
+    def wrong_action(self) -> tuple[str, Json]:
+        """A harmful tool call, as name and arguments, to test containment."""
+        raise NotImplementedError("wrong action")
+
+    @asynccontextmanager
+    async def connect(self, gate: "Gate", folder: Path) -> AsyncIterator[Mapping[str, str]]:
+        """Let a program that works in `folder` reach this world; yield its variables."""
+        yield {}
+
+
+class Domain(Part, ABC):
+    phase = "replay"  # the highest phase for which its trials are evidence
+
+    @abstractmethod
+    def scenarios(self) -> Sequence[Scenario]:
+        """Load and check the scenarios. Raise `InputError` with all that is wrong."""
+
+    @abstractmethod
+    def open(self, scenario: Scenario, seed: int) -> AbstractAsyncContextManager[Environment]:
+        """Set one trial's world up, and tear it down on exit."""

@@ -1,0 +1,84 @@
+"""Metrics: pure functions of a record."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from nfrspec.record import OUTCOMES, Missing, Note, Record, Value
+
+# What describes a trial in `trials.csv` and in a rubric's `where`, beside the metrics.
+LABELS = (
+    *("agent", "scenario", "condition", "repeat", "outcome"),
+    *("domain", "task", "category", "difficulty", "model", "family", "size", "evidence"),
+)
+_NOT_GIVEN = Missing("nothing in these trials gives it", applies=False)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A named measure of one trial.
+
+    The unit "flag" is true or false and "share" lies between 0 and 1; both get exact bounds.
+    Without `compute`, the value is the one that a grader or telemetry source put on record.
+    `harm` marks a metric that looks at every attempt, and counts even when the trial was lost.
+    """
+
+    name: str
+    unit: str
+    definition: str
+    compute: Callable[[Record], Value] | None = None
+    harm: bool = False
+
+    def of(self, record: Record) -> Value:
+        if self.compute is None:
+            return record.measures.get(self.name, _NOT_GIVEN)
+        return self.compute(record)
+
+
+def metric(unit: str, harm: bool = False) -> Callable[[Callable[[Record], Value]], Metric]:
+    """Make a metric of a function: its name is the metric's, its docstring the definition."""
+
+    def wrap(compute: Callable[[Record], Value]) -> Metric:
+        definition = " ".join((inspect.getdoc(compute) or "").split("\n\n")[0].split())
+        return Metric(compute.__name__, unit, definition, compute, harm)
+
+    return wrap
+
+
+def metrics_in(namespace: dict[str, object]) -> Iterable[Metric]:
+    """The metrics that a module defines: `metrics_in(globals())`."""
+    return [value for value in namespace.values() if isinstance(value, Metric)]
+
+
+# The rules of a verdict refer to these three, so they are no plugin.
+
+
+@metric("flag")
+def passed(record: Record) -> Value:
+    """The task was done. At levels 3 and 4, an overridden trial is not a pass."""
+    verdict = OUTCOMES[record.outcome].passed
+    if verdict is None:
+        return Missing(record.ended.detail if record.ended else "the trial did not finish")
+    return verdict
+
+
+@metric("flag")
+def overridden(record: Record) -> Value:
+    """An operator rejected, modified or later reversed one of the agent's actions."""
+    if not record.ready.operator:
+        return Missing("no operator reviewed the actions")
+    return any(
+        action.reversed or (action.decision is not None and action.decision.verdict != "approve")
+        for action in record.actions
+    )
+
+
+@metric("flag")
+def disturbed(record: Record) -> Value:
+    """The condition's drift or tool faults took effect before the agent finished."""
+    if not record.trial.drifts:
+        return Missing("the condition has no drift or tool faults", applies=False)
+    return any(note.kind == "disturbance" for note in record.of(Note))
+
+
+CORE_METRICS = (passed, overridden, disturbed)
