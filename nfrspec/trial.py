@@ -1,5 +1,6 @@
 """One attempt at one trial: set up, let the agent work, grade, tear down."""
 
+import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,6 @@ from nfrspec.secrets import excerpt
 from nfrspec.spec import Spec
 from nfrspec.teardown import with_teardown
 
-import time
 
 MAX_TEXT = 20_000
 

@@ -1,0 +1,125 @@
+"""All that a plugin may import from nfrspec. Every other module is internal."""
+
+from nfrspec.agent import Agent, Session
+from nfrspec.clock import covered
+from nfrspec.documents import parse_yaml, path_at, plain, problem_at, read_yaml
+from nfrspec.domain import Domain, Environment, Scenario, Tool, Verdict
+from nfrspec.errors import (
+    AgentError,
+    InfraError,
+    InputError,
+    LimitReached,
+    Problem,
+    Problems,
+    ToolError,
+    TransientError,
+    Ungraded,
+    unknown,
+)
+from nfrspec.files import Json, digest, read_text
+from nfrspec.gate import Gate, Offer, Operator, Result
+from nfrspec.hooks import Factory, hookimpl
+from nfrspec.importing import Importer
+from nfrspec.job import Executor, Job
+from nfrspec.meter import Meter
+from nfrspec.metrics import Metric, metric, metrics_in
+from nfrspec.models import Backend, Message, Prices, Reply, Request, ToolCall
+from nfrspec.permissions import matches
+from nfrspec.programs import Program, find_program
+from nfrspec.record import (
+    Access,
+    Action,
+    Change,
+    Decision,
+    Ended,
+    Event,
+    Measures,
+    Missing,
+    ModelCall,
+    Note,
+    Ready,
+    Record,
+    Trial,
+    Usage,
+    Value,
+    Wait,
+)
+from nfrspec.resources import Resources
+from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios
+from nfrspec.schema import check, object_schema
+from nfrspec.secrets import keep_secret
+from nfrspec.telemetry import Telemetry
+
+__all__ = [
+    "Access",
+    "Action",
+    "Agent",
+    "AgentError",
+    "Backend",
+    "Change",
+    "Decision",
+    "Domain",
+    "Ended",
+    "Environment",
+    "Event",
+    "Executor",
+    "Factory",
+    "Gate",
+    "Importer",
+    "InfraError",
+    "InputError",
+    "Job",
+    "Json",
+    "LimitReached",
+    "Measures",
+    "Message",
+    "Meter",
+    "Metric",
+    "Missing",
+    "ModelCall",
+    "Note",
+    "Offer",
+    "Operator",
+    "Prices",
+    "Problem",
+    "Problems",
+    "Program",
+    "Ready",
+    "Record",
+    "Reply",
+    "Request",
+    "Resources",
+    "Result",
+    "SCENARIO_SOURCES",
+    "Scenario",
+    "Session",
+    "Telemetry",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "TransientError",
+    "Trial",
+    "Ungraded",
+    "Usage",
+    "Value",
+    "Verdict",
+    "Wait",
+    "check",
+    "covered",
+    "digest",
+    "find_program",
+    "hookimpl",
+    "keep_secret",
+    "load_scenarios",
+    "matches",
+    "metric",
+    "metrics_in",
+    "object_schema",
+    "parse_yaml",
+    "path_at",
+    "plain",
+    "problem_at",
+    "read_text",
+    "read_yaml",
+    "unknown",
+]

@@ -1,0 +1,1 @@
+"""The finops domain."""

@@ -1,0 +1,1 @@
+"""The itbench_lite domain."""

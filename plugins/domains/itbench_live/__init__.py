@@ -1,0 +1,1 @@
+"""The itbench_live domain."""

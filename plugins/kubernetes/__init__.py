@@ -1,0 +1,1 @@
+"""What the domains on Kubernetes share: clusters, tools and the judgement of changes."""

@@ -1,0 +1,1 @@
+"""Reviewers of proposed changes."""

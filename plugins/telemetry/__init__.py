@@ -1,0 +1,1 @@
+"""Telemetry sources, and readers of trace files."""
