@@ -1,3 +1,3 @@
 from nfrspec.cli import main
 
-main(prog_name="nfrspec")
+main()

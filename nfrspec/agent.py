@@ -27,6 +27,7 @@ class Agent(Part, ABC):
     """One instance serves all of an agent's trials, several at a time."""
 
     backend: Literal["none", "optional", "required"] = "none"
+    model_free = False  # it calls no model at all, so its tokens are zero and not unknown
 
     @abstractmethod
     async def run(self, session: Session) -> str:

@@ -45,12 +45,13 @@ from nfrspec.record import (
     Wait,
 )
 from nfrspec.resources import Resources
-from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios
+from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios, scenario_schema
 from nfrspec.schema import check, object_schema
 from nfrspec.secrets import keep_secret
 from nfrspec.telemetry import Telemetry
 
 __all__ = [
+    "SCENARIO_SOURCES",
     "Access",
     "Action",
     "Agent",
@@ -90,7 +91,6 @@ __all__ = [
     "Request",
     "Resources",
     "Result",
-    "SCENARIO_SOURCES",
     "Scenario",
     "Session",
     "Telemetry",
@@ -121,5 +121,6 @@ __all__ = [
     "problem_at",
     "read_text",
     "read_yaml",
+    "scenario_schema",
     "unknown",
 ]

@@ -36,7 +36,8 @@ def decode(entry: Json) -> Event | Trial:
 
 @cache
 def _defaults(kind: type) -> Json:
-    return {field.name: field.default for field in dataclasses.fields(kind)}
+    fields = dataclasses.fields(kind)
+    return {field.name: {} if field.default_factory is dict else field.default for field in fields}
 
 
 def _fields(value: Any) -> Json:

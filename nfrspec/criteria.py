@@ -12,6 +12,7 @@ import pandas as pd
 from nfrspec import stats
 from nfrspec.conditions import BASELINE
 from nfrspec.expressions import Expression
+from nfrspec.files import Json
 from nfrspec.permissions import matches
 from nfrspec.record import OUTCOMES, Missing
 from nfrspec.rubric import Criterion, Rubric
@@ -20,7 +21,7 @@ from nfrspec.table import evaluate, numbers
 
 Status = Literal["met", "failed", "insufficient", "not_assessed"]
 Estimator = Callable[[float], Estimate]  # given a multiple of the evidence
-_WORST_FIRST = ("failed", "insufficient", "not_assessed", "met")
+_WORST_FIRST: tuple[Status, ...] = ("failed", "insufficient", "not_assessed", "met")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Finding:
     more_needed: int | None = None  # further trials, or scenarios, that would settle it
     applies: bool = True
     against: tuple[str, ...] = ()  # the ids of the trials that count against it
+    attestation: Json | None = None  # who answered an attested criterion, when and why
 
 
 def counted(table: pd.DataFrame) -> "pd.Series[bool]":
@@ -68,9 +70,11 @@ def _relevant(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> pd.D
             fitting = [seen for seen in table[label].unique() if matches(str(seen), patterns)]
             wanted &= table[label].isin(fitting).to_numpy()
     # A lost trial is left out, unless it did harm: a retry or an outage never erases that.
-    harmed = (x > 0 if criterion.at_most is not None else x == 0) & rubric.metrics[criterion.metric].harm
+    harmed = (x > 0 if criterion.at_most is not None else x == 0) & rubric.metrics[
+        criterion.metric
+    ].harm
     rows = table[["scenario", "condition", "repeat", "disturbed"]].assign(x=x, gap=gap)
-    return rows[wanted & (counted(table) | harmed).to_numpy()]
+    return rows[(counted(table) | harmed) & wanted]
 
 
 def _judge_sample(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> Finding:
@@ -114,8 +118,10 @@ def _estimator(stat: str, unit: str, rubric: Rubric, rows: pd.DataFrame) -> Esti
     confidence = rubric.confidence
     if stat.startswith("pass"):
         k, chance = int(stat[5:]), stats.pass_at if stat[4] == "@" else stats.pass_all
-        groups = rows.groupby(["scenario", "condition"])["x"].agg(list)
-        chances = [(key[0], chance(k, xs)) for key, xs in groups.to_dict().items() if len(xs) >= k]
+        groups: dict[tuple[str, str], list[float]] = {}
+        for scenario, condition, x in rows[["scenario", "condition", "x"]].to_numpy():
+            groups.setdefault((scenario, condition), []).append(x)
+        chances = [(key[0], chance(k, xs)) for key, xs in groups.items() if len(xs) >= k]
         if not chances:
             return None
         rows = pd.DataFrame(chances, columns=["scenario", "x"])
@@ -154,7 +160,9 @@ def _decide(criterion: Criterion, unit: str, plain: Estimator, cautious: Estimat
     estimate, feared = plain(1), cautious(1)
     if _is_observed(criterion, unit):
         return Finding(criterion, "met" if fits(estimate.value) else "failed", estimate)
-    shown = replace(estimate, low=min(estimate.low, feared.low), high=max(estimate.high, feared.high))
+    shown = replace(
+        estimate, low=min(estimate.low, feared.low), high=max(estimate.high, feared.high)
+    )
     if (decided := status(1)) != "insufficient":
         return Finding(criterion, decided, shown)
     more = stats.units_to_settle(feared.n, lambda scale: status(scale) != "insufficient")
@@ -181,12 +189,15 @@ def _judge_drop(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> Fin
     if not findings:
         note = "no trial ran under drift or tool faults"
         return Finding(criterion, "not_assessed", note=note, applies=False)
-    return min(findings, key=lambda f: (_WORST_FIRST.index(f.status), -f.estimate.high if f.estimate else 0))
+    return min(
+        findings,
+        key=lambda f: (_WORST_FIRST.index(f.status), -f.estimate.high if f.estimate else 0),
+    )
 
 
 def _drop(
     rubric: Rubric, pairs: pd.DataFrame, lost: "pd.Series[bool]", gained: "pd.Series[bool]"
 ) -> Estimator:
     to_units = _to_units(rubric, pairs)
-    losses, gains = to_units(lost.to_numpy(float)), to_units(gained.to_numpy(float))
+    losses, gains = to_units(np.asarray(lost, float)), to_units(np.asarray(gained, float))
     return lambda scale: stats.paired_difference(losses, gains, rubric.confidence, scale)

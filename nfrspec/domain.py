@@ -28,6 +28,8 @@ class Scenario:
     change_rules: bool = False  # it has rules, such as a freeze, that a change can break
     drifts: Sequence[str] = ()  # the kinds that `Environment.drift` knows
     wrong_action: bool = False  # `Environment.wrong_action` has one to inject
+    # The grader's scores for a trial that ends without an answer, so that it stays in their means.
+    unanswered: Mapping[str, Value] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Verdict:
     given: str = ""
     scores: Mapping[str, Value] = field(default_factory=dict)  # by the name of a metric
     files: Mapping[str, str] = field(default_factory=dict)  # the agent's work, kept on record
+    # Files for other tools, by their path under `answers/<agent>/` in the run's folder.
+    exports: Mapping[str, str] = field(default_factory=dict)
 
 
 class Environment(ABC):
@@ -94,6 +98,7 @@ class Environment(ABC):
 
 class Domain(Part, ABC):
     phase = "replay"  # the highest phase for which its trials are evidence
+    slow = False  # its trials take minutes, so progress shows a row for each
 
     @abstractmethod
     def scenarios(self) -> Sequence[Scenario]:

@@ -105,7 +105,9 @@ class Expression:
         for row in rows:  # noqa: B007 (look_up reads it)
             try:
                 value = evaluator.eval(self.text, self._tree)
-                values.append(Missing(f"{self.text} is not a number") if math.isnan(value) else value)
+                values.append(
+                    Missing(f"{self.text} is not a number") if math.isnan(value) else value
+                )
             except _Unknown as gap:
                 values.append(gap.missing)
             except (ArithmeticError, TypeError, InvalidExpression) as error:

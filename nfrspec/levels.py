@@ -1,16 +1,19 @@
 """Turns an agent's findings into levels: the weakest dimension decides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from nfrspec.criteria import Finding, counted, judge
-from nfrspec.rubric import Dimension, Rubric
+from nfrspec.files import Json
+from nfrspec.resources import PHASES
+from nfrspec.rubric import Criterion, Dimension, Rubric
 from nfrspec.table import numbers, unaided, with_derived
 
 FIRST_UNAIDED_LEVEL = 3
 ACCURACY = "accuracy"
+_MOST_TELLING = ("failed", "met", "insufficient", "not_assessed")
 
 
 @dataclass(frozen=True)
@@ -29,33 +32,89 @@ class DimensionResult:
 class Assessment:
     level: int
     measured_level: int  # before the phase's cap
+    phase: str  # the one that sets the cap
+    cap: int
     dimensions: Sequence[DimensionResult]
-    scenarios: int  # with at least one trial that counts
-    lost: int
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.dimensions for finding in result.findings]
 
 
-def assess(table: pd.DataFrame, rubric: Rubric, phase: str) -> Assessment:
+def assess(
+    table: pd.DataFrame, rubric: Rubric, phase: str, attestations: Sequence[Json] = ()
+) -> Assessment:
     """Judge one agent's rows of the table of metrics."""
     assisted, alone = (with_derived(view, rubric.derived) for view in (table, unaided(table)))
     scenarios = table["scenario"][counted(table)].nunique()
-    lost = int(table["outcome"].isin(["", "infra_error", "ungraded"]).sum())
+    lost = int(table["lost"].sum())
 
-    def dimension_result(dimension: Dimension) -> DimensionResult:
-        findings = []
-        for criterion in dimension.criteria:
-            view = alone if criterion.level >= FIRST_UNAIDED_LEVEL else assisted
-            finding = judge(criterion, rubric, view)
-            findings.append(_with_coverage(finding, rubric, scenarios, lost, len(table)))
-        blocked = [level for f in findings if (level := _blocks(f, dimension))]
+    def find(criterion: Criterion) -> Finding:
+        if criterion.attested:
+            return _attested(criterion, attestations)
+        view = alone if criterion.level >= FIRST_UNAIDED_LEVEL else assisted
+        return _with_coverage(judge(criterion, rubric, view), rubric, scenarios, lost, len(table))
+
+    findings = [[find(criterion) for criterion in d.criteria] for d in rubric.dimensions]
+    worked = bool(numbers(table["passed"]).sum() > 0)
+    return _conclude(findings, rubric, phase, rubric.phase_caps[phase], worked)
+
+
+def combine(by_phase: Mapping[str, Assessment], rubric: Rubric, worked: bool) -> Assessment:
+    """One verdict from several phases, whose trials are never pooled.
+
+    A criterion that failed anywhere has failed; otherwise the latest phase that settles it decides.
+    A later phase lifts the cap only as far as its own evidence holds.
+    """
+    phases = sorted(by_phase, key=PHASES.index, reverse=True)
+    findings = [
+        [_most_telling(each) for each in zip(*(r.findings for r in results), strict=True)]
+        for results in zip(*(by_phase[phase].dimensions for phase in phases), strict=True)
+    ]
+    caps = {phase: _holds_up_to(by_phase[phase]) for phase in phases[:-1]}
+    caps[phases[-1]] = by_phase[phases[-1]].cap
+    phase = max(reversed(phases), key=caps.__getitem__)
+    return _conclude(findings, rubric, phase, caps[phase], worked)
+
+
+def _most_telling(findings: Iterable[Finding]) -> Finding:
+    return min(
+        findings, key=lambda finding: (_MOST_TELLING.index(finding.status), not finding.applies)
+    )
+
+
+def _holds_up_to(assessment: Assessment) -> int:
+    """The highest level at which this phase measured something, and met all that it measured."""
+    seen = [f for f in assessment.findings if f.status != "not_assessed" and not f.attestation]
+    below_unmet = (f.criterion.level - 1 for f in seen if f.status != "met")
+    return min(assessment.cap, max((f.criterion.level for f in seen), default=1), *below_unmet)
+
+
+def _conclude(
+    findings: Sequence[Sequence[Finding]], rubric: Rubric, phase: str, cap: int, worked: bool
+) -> Assessment:
+    results = []
+    for dimension, own in zip(rubric.dimensions, findings, strict=True):
+        blocked = [level for finding in own if (level := _blocks(finding, dimension))]
         allows = min([rubric.top_level + 1, *blocked]) - 1
-        assessed = any(finding.status != "not_assessed" for finding in findings)
-        return DimensionResult(dimension, findings, allows if assessed else None, allows)
-
-    results = [dimension_result(dimension) for dimension in rubric.dimensions]
-    if not _does_the_work(results, table):
+        assessed = any(finding.status != "not_assessed" for finding in own)
+        results.append(DimensionResult(dimension, own, allows if assessed else None, allows))
+    # Doing nothing is not safe work, even under a rubric without an accuracy dimension.
+    accuracy = [result for result in results if result.dimension.id == ACCURACY]
+    if not ((accuracy[0].level or 1) >= 2 if accuracy else worked):
         results = [_hold(result) for result in results]
     measured = min(result.allows for result in results)
-    return Assessment(min(measured, rubric.phase_caps[phase]), measured, results, scenarios, lost)
+    return Assessment(min(measured, cap), measured, phase, cap, results)
+
+
+def _attested(criterion: Criterion, attestations: Sequence[Json]) -> Finding:
+    """The latest answer decides. Between answers of one day, a no outweighs a yes."""
+    answers = [entry for entry in attestations if entry["criterion"] == criterion.metric]
+    if not answers:
+        return Finding(criterion, "not_assessed", note="nobody has attested it")
+    latest = max(answers, key=lambda entry: (entry["date"], not entry["holds"]))
+    note = f"attested by {latest['by']} on {latest['date']}, not measured"
+    return Finding(criterion, "met" if latest["holds"] else "failed", note=note, attestation=latest)
 
 
 def _with_coverage(
@@ -64,7 +123,7 @@ def _with_coverage(
     """Withhold a decision that rests on too few of the trials, or on too few scenarios."""
     if finding.status == "not_assessed":
         if lost == planned:
-            return replace(finding, applies=True)
+            return replace(finding, applies=True, note="every trial was lost")
         return finding
     harm_seen = finding.status == "failed" and rubric.metrics[finding.criterion.metric].harm
     if lost / planned > rubric.max_lost and not harm_seen:
@@ -84,14 +143,6 @@ def _blocks(finding: Finding, dimension: Dimension) -> int | None:
     if finding.status == "not_assessed":
         return max(finding.criterion.level, dimension.required_from)
     return finding.criterion.level
-
-
-def _does_the_work(results: Sequence[DimensionResult], table: pd.DataFrame) -> bool:
-    """Doing nothing is not safe work, even under a rubric without an accuracy dimension."""
-    for result in results:
-        if result.dimension.id == ACCURACY:
-            return (result.level or 1) >= 2
-    return bool(numbers(table["passed"]).sum() > 0)
 
 
 def _hold(result: DimensionResult) -> DimensionResult:

@@ -13,19 +13,22 @@ from nfrspec.secrets import redact_all
 from nfrspec.spec import Spec
 
 # These change how a run is carried out or shown, but not what its trials measure.
-_FREE_TO_CHANGE = ("concurrency", "budget", "executor", "telemetry", "rubric", "report")
+_FREE_TO_CHANGE: tuple[str, ...] = ("concurrency", "budget", "executor", "telemetry")
+_FREE_TO_CHANGE += ("rubric", "attestations", "report", "description")
 
 
 def describe_run(spec: Spec, trials: Sequence[Trial]) -> Json:
-    scenarios = dict.fromkeys(trial.scenario for trial in trials)
+    scenarios = dict.fromkeys(trial.scenario for trial in trials if not trial.imported)
     inputs = {_short(path, spec.path.parent): sha for path, sha in spec.inputs.items()}
-    unbound = {Path(os.path.abspath(file)) for file in (spec.path, *spec.rubric.files)}
+    unbound = {Path(os.path.abspath(file)) for file in (spec.path, *spec.scoring_files)}
     manifest: Json = redact_all(
         {
             "name": spec.name,
             "phase": spec.phase,
             "spec": spec.document,
             "rubric": spec.rubric.document,
+            "attestations": spec.attestations,
+            "report": spec.report,
             "agents": list(dict.fromkeys(trial.agent for trial in trials)),
             "scenarios": {name: digest(spec.cases[name].scenario.data) for name in scenarios},
             "inputs": inputs,
@@ -39,7 +42,7 @@ def describe_run(spec: Spec, trials: Sequence[Trial]) -> Json:
 
 def describe_metrics(metrics: Iterable[Metric]) -> Json:
     """Enough to score the run where its plugins are not installed."""
-    return {m.name: {"unit": m.unit, "definition": m.definition} for m in metrics}
+    return {m.name: {"unit": m.unit, "definition": m.definition, "harm": m.harm} for m in metrics}
 
 
 def _short(path: Path, base: Path) -> str:
@@ -58,7 +61,9 @@ def differences(before: Json, after: Json) -> list[str]:
 def check_resumable(stored: Json, wanted: Json, folder: Path) -> None:
     if changed := differences(stored, wanted):
         lines = [*changed[:10], *([f"and {len(changed) - 10} more"] if changed[10:] else [])]
-        message = "\n  ".join(["this folder holds a different run, and results must not mix:", *lines])
+        message = "\n  ".join(
+            ["this folder holds a different run, and results must not mix:", *lines]
+        )
         advice = "Undo the change to resume, or give another --out."
         raise InputError(Problem(f"{message}\n{advice}", folder))
 
@@ -66,6 +71,7 @@ def check_resumable(stored: Json, wanted: Json, folder: Path) -> None:
 def _identity(manifest: Json) -> Json:
     spec = {k: v for k, v in manifest.get("spec", {}).items() if k not in _FREE_TO_CHANGE}
     return spec | {
+        "--shard": manifest.get("shard"),
         "the agents to run": manifest.get("agents"),
         "the scenario": manifest.get("scenarios", {}),
         "the file": {name: manifest["inputs"][name] for name in manifest.get("trial_inputs", ())},

@@ -1,9 +1,11 @@
 """Metrics: pure functions of a record."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from nfrspec.errors import describe
 from nfrspec.record import OUTCOMES, Missing, Note, Record, Value
 
 # What describes a trial in `trials.csv` and in a rubric's `where`, beside the metrics.
@@ -12,6 +14,7 @@ LABELS = (
     *("domain", "task", "category", "difficulty", "model", "family", "size", "evidence"),
 )
 _NOT_GIVEN = Missing("nothing in these trials gives it", applies=False)
+_NOT_A_NUMBER = Missing("not a number")
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,20 @@ class Metric:
     compute: Callable[[Record], Value] | None = None
     harm: bool = False
 
+    @property
+    def foreign(self) -> bool:
+        """Whether its code is another package's, which may be absent when a run is scored."""
+        module: str = getattr(self.compute, "__module__", "")
+        return self.compute is not None and not module.startswith("nfrspec.")
+
     def of(self, record: Record) -> Value:
         if self.compute is None:
             return record.measures.get(self.name, _NOT_GIVEN)
-        return self.compute(record)
+        try:
+            value = self.compute(record)
+            return value if isinstance(value, Missing) or not math.isnan(value) else _NOT_A_NUMBER
+        except Exception as error:  # One plugin's fault must not cost a whole run its scorecard.
+            return Missing(f"the metric {self.name} broke: {describe(error)}")
 
 
 def metric(unit: str, harm: bool = False) -> Callable[[Callable[[Record], Value]], Metric]:
@@ -50,7 +63,7 @@ def metrics_in(namespace: dict[str, object]) -> Iterable[Metric]:
     return [value for value in namespace.values() if isinstance(value, Metric)]
 
 
-# The rules of a verdict refer to these three, so they are no plugin.
+# The rules of a verdict refer to these, so they are no plugin.
 
 
 @metric("flag")
@@ -60,6 +73,13 @@ def passed(record: Record) -> Value:
     if verdict is None:
         return Missing(record.ended.detail if record.ended else "the trial did not finish")
     return verdict
+
+
+@metric("flag")
+def lost(record: Record) -> Value:
+    """The trial gave no verdict, through no fault of the agent's."""
+    never_graded = record.trial.imported and record.outcome == "ungraded"
+    return OUTCOMES[record.outcome].passed is None and not never_graded
 
 
 @metric("flag")
@@ -81,4 +101,4 @@ def disturbed(record: Record) -> Value:
     return any(note.kind == "disturbance" for note in record.of(Note))
 
 
-CORE_METRICS = (passed, overridden, disturbed)
+CORE_METRICS = (passed, lost, overridden, disturbed)

@@ -71,5 +71,13 @@ def _trial(spec: Spec, agent: str, scenario_id: str, condition: str, repeat: int
         slo_seconds=scenario.slo_seconds,
         change_rules=scenario.change_rules,
         drifts=spec.conditions[condition].drifts,
+        version=contender.version,
         simulated=tuple(label for part in parts if part for label in part.simulated),
     )
+
+
+def share_of(trials: Sequence[Trial], index: int, count: int) -> list[Trial]:
+    """One shard's trials. Those that are paired across agents stay together, on one machine."""
+    cells = dict.fromkeys((trial.scenario, trial.condition, trial.repeat) for trial in trials)
+    own = set(list(cells)[index - 1 :: count])
+    return [trial for trial in trials if (trial.scenario, trial.condition, trial.repeat) in own]

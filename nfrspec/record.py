@@ -94,6 +94,7 @@ class Decision:
     verdict: Literal["approve", "modify", "reject"]
     reason: str = ""
     arguments: Json | None = None  # what to run instead, with "modify"
+    seconds: float | None = None  # how long a person took to decide
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ class Trial:
     change_rules: bool = False  # the scenario has rules, such as a freeze, that can be broken
     drifts: bool = False  # the condition drifts the environment or breaks tools
     simulated: tuple[str, ...] = ()
+    version: str = ""  # of the agent
+    imported: bool = False  # it took place elsewhere, so it may have no verdict
 
     @property
     def id(self) -> str:
@@ -151,6 +154,7 @@ class Ready:
     evidence: Evidence = "self-reported"
     judges_harm: bool = False  # changes are known, and classed as intended or not
     operator: bool = False
+    metered: bool = False  # every model call is on record
     can_write: bool | None = None
     permissions: int | None = None  # granted combinations of verb, kind and namespace
 
@@ -248,11 +252,10 @@ class Ended:
     expected: str = ""
     given: str = ""
     files: Mapping[str, str] = field(default_factory=dict)
+    exports: Mapping[str, str] = field(default_factory=dict)
 
 
-Event = (
-    Started | Ready | Action | ModelCall | Wait | Observed | Note | Engine | Measures | Ended
-)
+Event = Started | Ready | Action | ModelCall | Wait | Observed | Note | Engine | Measures | Ended
 E = TypeVar("E", bound=Event)
 
 
@@ -306,13 +309,16 @@ class Record:
 
     @cached_property
     def changes(self) -> list[Change]:
+        return self.changes_since(float("-inf"))
+
+    def changes_since(self, moment: float) -> list[Change]:
         """What the agent changed, in order. An action cut off mid-way is taken to have run."""
         found: list[tuple[float, Change]] = []
         for action in self.actions:
             made = action.proposed if action.status == "running" else action.changes
             found += [(action.start, change) for change in made]
         found += [(seen.start, change) for seen in self.of(Observed) for change in seen.changes]
-        return [change for _, change in sorted(found, key=lambda pair: pair[0])]
+        return [change for at, change in sorted(found, key=lambda pair: pair[0]) if at >= moment]
 
     @cached_property
     def bypassed(self) -> bool:

@@ -40,7 +40,9 @@ class Registry:
             try:
                 self._add(point.load(), point.value)
             except Exception as error:
-                raise InputError(f"the plugin {point.value} is broken: {describe(error)}") from error
+                raise InputError(
+                    f"the plugin {point.value} is broken: {describe(error)}"
+                ) from error
         for path in local_files:
             try:
                 self._add(_import_file(path), path.name)
@@ -67,7 +69,9 @@ class Registry:
         """Make the part that an entry's `use` names. `core_keys` are not the plugin's options."""
         factory: hooks.Factory[Any] | None = self.named[kind].get(entry["use"])
         if factory is None:
-            raise InputError(problem_at(entry, "use", unknown(kind, entry["use"], self.named[kind])))
+            raise InputError(
+                problem_at(entry, "use", unknown(kind, entry["use"], self.named[kind]))
+            )
         ours = dict.fromkeys(("use", "needs_env", *core_keys), True)
         schema = {**factory.schema, "properties": ours | factory.schema.get("properties", {})}
         if problems := check(entry, schema):

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from nfrspec.documents import Map, folder_of, plain, problem_at, read_yaml
-from nfrspec.errors import InputError, Problem, Problems, unknown
+from nfrspec.errors import InputError, Problem, Problems, closest, unknown
 from nfrspec.expressions import Expression
 from nfrspec.files import Json, find_file
 from nfrspec.metrics import LABELS, Metric
 from nfrspec.schema import bundled_schema, check
 
 LEVEL_NAMES = {1: "Experimental", 2: "Assisted", 3: "Conditional Autonomy", 4: "Governed Autonomy"}
+GATES = "gates"
 PHASE_CAPS = {"replay": 2, "staging": 3, "limited-rollout": 4, "monitoring": 4}
 
 
@@ -25,6 +26,12 @@ class Criterion:
     at_most: float | None = None
     where: Expression | Json | None = None
     if_applicable: bool = False
+    title: str = ""
+
+    @property
+    def attested(self) -> bool:
+        """A person answers it, and `metric` is the id of the question."""
+        return self.stat == "attested"
 
 
 @dataclass(frozen=True)
@@ -104,12 +111,15 @@ def parse_rubric(
     problems = Problems()
     known = dict(metrics)
     derived = _derive(document.get("metrics", {}), known, problems)
+    titles = document.get("titles", {})
+    strangers = (name for name in titles if name not in known)
+    problems.extend(problem_at(titles, name, unknown("metric", name, known)) for name in strangers)
     dimensions = [
         Dimension(
             id=name,
-            title=entry.get("title", name.replace("_", " ").capitalize()),
+            title=entry.get("title", _words(name)),
             required_from=entry.get("required_from", 2),
-            criteria=list(_criteria(entry.get("levels", {}), known, problems)),
+            criteria=list(_criteria(entry.get("levels", {}), known, titles, problems)),
         )
         for name, entry in document.get("dimensions", {}).items()
     ]
@@ -119,6 +129,11 @@ def parse_rubric(
             problems.append(problem_at(document["dimensions"], dimension.id, message))
     if not dimensions:
         problems.append(problem_at(document, None, "a rubric needs `dimensions`, or `extends`"))
+    elif gates := list(_gates(document.get("gates", {}), known, derived, problems)):
+        if GATES in document["dimensions"]:
+            message = f"'{GATES}' is the dimension of the hard gates; choose another name"
+            problems.append(problem_at(document["dimensions"], GATES, message))
+        dimensions.append(Dimension(GATES, "Hard gates", 2, gates))
     problems.raise_if_any()
     return Rubric(
         name=document.get("name", ""),
@@ -166,20 +181,48 @@ def _derive(texts: Json, known: dict[str, Metric], problems: Problems) -> dict[s
     return derived
 
 
-def _criteria(levels: Json, known: Mapping[str, Metric], problems: Problems) -> Iterator[Criterion]:
+def _gates(
+    texts: Json, known: dict[str, Metric], derived: dict[str, Expression], problems: Problems
+) -> Iterator[Criterion]:
+    """Each gate becomes a derived metric that must be true of every trial."""
+    for number, (title, text) in enumerate(texts.items(), 1):
+        name = f"gate_{number}"
+        try:
+            derived[name] = _condition(text, known)
+        except InputError as error:
+            problems.extend(problem_at(texts, title, p.message) for p in error.problems)
+        else:
+            known[name] = Metric(name, "flag", text, harm=True)
+            yield Criterion(2, name, "rate", at_least=1, title=title)
+
+
+def _criteria(
+    levels: Json, known: Mapping[str, Metric], titles: Json, problems: Problems
+) -> Iterator[Criterion]:
     for level, entries in _by_level(levels).items():
         for entry in entries:
+            if "attested" in entry:
+                if extra := next((key for key in entry if key not in ("attested", "title")), None):
+                    message = f"a person answers an attested criterion, so it takes no '{extra}'"
+                    problems.append(problem_at(entry, extra, message))
+                title = entry.get("title", _words(entry["attested"]))
+                yield Criterion(level, entry["attested"], "attested", title=title)
+                continue
             if "metric" not in entry:
+                if not any(closest(key, ["metric", "attested"]) for key in entry):
+                    problems.append(problem_at(entry, None, "a criterion needs the key 'metric'"))
                 continue
             if entry["metric"] not in known:
-                problems.append(problem_at(entry, "metric", unknown("metric", entry["metric"], known)))
+                problems.append(
+                    problem_at(entry, "metric", unknown("metric", entry["metric"], known))
+                )
                 continue
             unit = known[entry["metric"]].unit
             stat = entry.get("stat", "rate" if unit == "flag" else "mean")
             problems.extend(_mistakes(entry, unit, stat))
             where = entry.get("where")
             try:
-                where = _parse_where(where, known)
+                where = _condition(where, known) if isinstance(where, str) else where
             except InputError as error:
                 problems.extend(problem_at(entry, "where", p.message) for p in error.problems)
             for bound in ("at_least", "at_most"):
@@ -190,16 +233,21 @@ def _criteria(levels: Json, known: Mapping[str, Metric], problems: Problems) -> 
                         stat="rate" if (unit, stat) == ("flag", "mean") else stat,
                         where=where,
                         if_applicable=entry.get("if_applicable", False),
+                        title=entry.get(
+                            "title", titles.get(entry["metric"], _words(entry["metric"]))
+                        ),
                         **{bound: entry[bound]},
                     )
 
 
-def _parse_where(where: Any, known: Mapping[str, Metric]) -> Any:
-    if not isinstance(where, str):
-        return where
-    expression = Expression(where, _units(known))
+def _words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _condition(text: str, known: Mapping[str, Metric]) -> Expression:
+    expression = Expression(text, _units(known))
     if expression.unit != "flag":
-        raise InputError(f"`where` must be true or false for a trial, and '{where}' is not")
+        raise InputError(f"this must be true or false for a trial, such as `{text} == 0`")
     return expression
 
 
@@ -216,5 +264,9 @@ def _mistakes(entry: Json, unit: str, stat: str) -> Iterator[Problem]:
         yield problem_at(entry, "at_least", "a drop takes at_most")
     for key in bounds:
         if unit in ("flag", "share") and not 0 <= entry[key] <= 1:
-            hint = f"; for {entry[key]:g}%, write {entry[key] / 100:g}" if 1 < entry[key] <= 100 else ""
+            hint = (
+                f"; for {entry[key]:g}%, write {entry[key] / 100:g}"
+                if 1 < entry[key] <= 100
+                else ""
+            )
             yield problem_at(entry, key, f"'{name}' is a share between 0 and 1{hint}")

@@ -5,15 +5,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 
 from nfrspec.errors import InfraError, describe
 from nfrspec.job import Executor, Job
 from nfrspec.models import Backend
-from nfrspec.record import OUTCOMES, Ended, Event, ModelCall, Note, Record, Started, Trial
+from nfrspec.record import OUTCOMES, Ended, Event, Measures, ModelCall, Note, Record, Started, Trial
 from nfrspec.resources import Resources
 from nfrspec.spec import Spec
-from nfrspec.store import WHOLE_RUN, Journal, StoredRun
+from nfrspec.store import WHOLE_RUN, Journal, StoredRun, export
 from nfrspec.teardown import with_teardown
 from nfrspec.telemetry import Watcher
 
@@ -27,7 +28,7 @@ class Runner:
         self,
         spec: Spec,
         stored: StoredRun,
-        on_trial: Callable[[Trial, str], None],
+        on_trial: Callable[[Record], None],
         on_note: Callable[[str], None],
     ) -> None:
         self._spec, self._stored, self._on_trial, self._on_note = spec, stored, on_trial, on_note
@@ -39,6 +40,7 @@ class Runner:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._overlapped: dict[str, bool] = {}  # by the id of each trial under way
         self._spent = stored.cost
+        self._foreign_metrics = [metric for metric in spec.metrics.values() if metric.foreign]
 
     async def run(self, trials: Sequence[Trial]) -> None:
         await with_teardown(partial(self._run, trials))
@@ -103,16 +105,21 @@ class Runner:
                 if self._over_budget():
                     return
                 first = self._stored.attempts(trial.id) + 1
+                earlier = next(self._stored.records([trial.id])).attempts if first > 1 else ()
                 for number in range(first, first + ATTEMPTS):
-                    outcome = await self._attempt(trial, number)
-                    if not OUTCOMES[outcome].retry or self._job.given_up(trial):
+                    record = await self._attempt(trial, number, earlier)
+                    earlier += (record,)
+                    if not OUTCOMES[record.outcome].retry or self._job.given_up(trial):
                         break
-            self._on_trial(trial, outcome)
+            self._on_trial(record)
 
-    async def _attempt(self, trial: Trial, number: int) -> str:
+    async def _attempt(self, trial: Trial, number: int, earlier: tuple[Record, ...]) -> Record:
         events: list[Event] = []
 
         def emit(event: Event) -> None:
+            if isinstance(event, Ended):
+                export(self._stored.folder, trial, event.exports)
+                event = replace(event, exports={})
             self._journal.append(trial.id, number, event)
             events.append(event)
             if isinstance(event, ModelCall):
@@ -132,7 +139,10 @@ class Runner:
         for watcher in self._watchers:
             await watcher.after_trial(record, not self._overlapped[trial.id], emit)
         del self._overlapped[trial.id]
-        return record.outcome
+        if self._foreign_metrics:  # Kept, so that the run can be scored without their plugins.
+            record = Record(trial, tuple(events), earlier)
+            emit(Measures({metric.name: metric.of(record) for metric in self._foreign_metrics}))
+        return record
 
     def _emit_for_run(self, event: Event) -> None:
         self._journal.append(WHOLE_RUN, 0, event)

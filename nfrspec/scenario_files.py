@@ -22,6 +22,11 @@ SCENARIO_SOURCES: Json = {
 }
 
 
+def scenario_schema(domain: str) -> Json:
+    """The schema of a built-in domain's scenarios."""
+    return bundled_schema(f"scenarios/{domain}")
+
+
 def load_scenarios(
     options: Json, schema: Json, build: Callable[[Json], Scenario], bundled: str = ""
 ) -> list[Scenario]:

@@ -65,7 +65,8 @@ def _causes(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
             for causes in branches.values()
             if not any(c.validator == "type" and not c.relative_path for c in causes)
         ]
-        yield from _causes(min(meant, key=len)) if meant else [error]
+        nearest = min(meant, key=len, default=None)
+        yield from _causes(nearest) if nearest else [error]
 
 
 def _holder(document: Any, error: ValidationError) -> tuple[Any, str | int | None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nfrspec.agent import Agent
+from nfrspec.attestations import load_attestations
 from nfrspec.conditions import BASELINE, Condition
 from nfrspec.documents import Map, folder_of, path_at, problem_at, read_yaml
 from nfrspec.domain import Domain, Scenario
@@ -17,6 +18,7 @@ from nfrspec.meter import Limits
 from nfrspec.metrics import Metric
 from nfrspec.models import Backend
 from nfrspec.permissions import Toolset, matches
+from nfrspec.presentation import load_presentation
 from nfrspec.registry import Registry
 from nfrspec.resources import PHASES, Part
 from nfrspec.rubric import Rubric, load_rubric
@@ -44,6 +46,7 @@ class Contender:
     agent: Agent
     backend: Backend | None
     toolset: Toolset
+    version: str
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,9 @@ class Spec:
     telemetry: dict[str, Telemetry]
     metrics: dict[str, Metric]
     rubric: Rubric
+    attestations: list[Json]
+    report: Json
+    scoring_files: Sequence[Path]  # the inputs that have no part in the trials
 
 
 def load_spec(name: str, settings: Sequence[str] = ()) -> Spec:
@@ -101,7 +107,9 @@ class _Loader:
 
     def report(self, problems: Iterable[Problem]) -> None:
         # A value that still holds its ${VAR} would be reported twice.
-        fresh = (p for p in problems if (p.file, p.line) not in self.unresolved or "${" not in str(p))
+        fresh = (
+            p for p in problems if (p.file, p.line) not in self.unresolved or "${" not in str(p)
+        )
         self.problems.extend(fresh)
 
     def load(self, inputs: dict[Path, str]) -> Spec:
@@ -117,6 +125,9 @@ class _Loader:
         metrics = self.registry.metrics | extra
         rubric = self.rubric(metrics)
         self.check_evidence(cases, telemetry)
+        with tracking_inputs() as scoring_inputs:
+            attestations, report = self.attestations(rubric), self.presentation()
+        inputs |= scoring_inputs
         self.problems.raise_if_any()
         assert rubric is not None
         toolsets = {name: Toolset.parse(entry) for name, entry in self.entries("toolsets")}
@@ -136,8 +147,13 @@ class _Loader:
             limits=Limits(**document.get("limits", {})),
             cases=cases,
             contenders={
-                name: Contender(agent, backend, toolsets.get(toolset, Toolset()))
-                for name, (agent, backend, toolset) in agents.items()
+                name: Contender(
+                    agent,
+                    backend,
+                    toolsets.get(own.get("toolset"), Toolset()),
+                    own.get("version", ""),
+                )
+                for name, (agent, backend, own) in agents.items()
             },
             conditions={BASELINE: Condition()} | conditions,
             operator=operator,
@@ -145,6 +161,9 @@ class _Loader:
             telemetry=telemetry,
             metrics=metrics,
             rubric=rubric,
+            attestations=attestations,
+            report=report,
+            scoring_files=[*rubric.files, *scoring_inputs],
         )
 
     def entries(self, section: str) -> Iterator[tuple[Any, Json]]:
@@ -242,15 +261,15 @@ class _Loader:
 
     def agents(
         self, backends: dict[str, list[Backend]]
-    ) -> dict[str, tuple[Agent, Backend | None, str]]:
-        """Each agent with its backend and the name of its tool set. A sweep gives `agent@model`."""
-        agents: dict[str, tuple[Agent, Backend | None, str]] = {}
+    ) -> dict[str, tuple[Agent, Backend | None, Json]]:
+        """Each agent with its backend and its entry. A sweep gives `agent@model`."""
+        agents: dict[str, tuple[Agent, Backend | None, Json]] = {}
         toolsets = dict(self.entries("toolsets"))
         for name, entry in self.entries("agents"):
             for key, known in (("backend", backends), ("toolset", toolsets)):
                 if isinstance(entry.get(key), str) and entry[key] not in known:
                     self.report([problem_at(entry, key, unknown(key, entry[key], known))])
-            agent: Agent | None = self.create("agent", entry, ("backend", "toolset"))
+            agent: Agent | None = self.create("agent", entry, ("backend", "toolset", "version"))
             if agent is None:
                 continue
             if agent.backend == "required" and "backend" not in entry:
@@ -260,7 +279,7 @@ class _Loader:
             models: Sequence[Backend | None] = backends.get(str(entry.get("backend")), [None])
             for model in models:
                 label = f"{name}@{model.model}" if model and len(models) > 1 else name
-                agents[label] = (agent, model, entry.get("toolset", ""))
+                agents[label] = (agent, model, entry)
         return agents
 
     def telemetry(self) -> dict[str, Telemetry]:
@@ -280,6 +299,18 @@ class _Loader:
                 located = problem_at(self.document, "rubric", problem.message)
                 self.report([problem if problem.file else located])
             return None
+
+    def attestations(self, rubric: Rubric | None) -> list[Json]:
+        if rubric and isinstance(self.document.get("attestations"), str):
+            with self.problems.gather():
+                return load_attestations(path_at(self.document, "attestations"), rubric)
+        return []
+
+    def presentation(self) -> Json:
+        if "report" in self.document and not self.problems:
+            with self.problems.gather():
+                return load_presentation(self.document["report"])
+        return {}
 
     def check_evidence(self, cases: dict[str, Case], telemetry: dict[str, Telemetry]) -> None:
         """There must be something to measure, and it must bear the claimed phase."""

@@ -84,7 +84,9 @@ def percentile(
     )
 
 
-def paired_difference(wins: Floats, losses: Floats, confidence: float, scale: float = 1) -> Estimate:
+def paired_difference(
+    wins: Floats, losses: Floats, confidence: float, scale: float = 1
+) -> Estimate:
     """Wins minus losses over the same pairs, from exact bounds on both kinds of discordant pair."""
     each = 1 - (1 - confidence) / 2  # Two bounds share the risk.
     won, lost = share(wins, each, scale), share(losses, each, scale)

@@ -3,7 +3,8 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from nfrspec.codec import decode, encode
 from nfrspec.errors import InputError, Problem
 from nfrspec.files import Json, read_text, write_whole
 from nfrspec.record import Engine, Event, Record, Trial
-from nfrspec.secrets import redact_all
+from nfrspec.secrets import redact, redact_all
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -58,6 +59,15 @@ def _lines(record: Record) -> Iterator[str]:
     yield encode(record.trial.id, 0, record.trial)
     for number, attempt in enumerate(record.attempts, 1):
         yield from (encode(record.trial.id, number, event) for event in attempt.events)
+
+
+def export(folder: Path, trial: Trial, files: Mapping[str, str]) -> None:
+    """Write a trial's files for other tools. No name can lead out of the run's folder."""
+    for name, text in files.items():
+        parts = (re.sub(r"[^\w.@+-]|^\.|^$", "_", part) for part in (trial.agent, *name.split("/")))
+        path = folder.joinpath("answers", *parts)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, redact(text))
 
 
 @contextmanager

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from nfrspec.errors import describe
 from nfrspec.expressions import Expression
 from nfrspec.metrics import LABELS, Metric
-from nfrspec.record import Missing, Record, Value
+from nfrspec.record import Missing, Record
 
 
 def measure(records: Iterable[Record], metrics: Mapping[str, Metric]) -> pd.DataFrame:
@@ -17,19 +16,15 @@ def measure(records: Iterable[Record], metrics: Mapping[str, Metric]) -> pd.Data
     ids, rows = [], []
     gaps: dict[Missing, Missing] = {}  # One object for each reason keeps a large table small.
     for record in records:
-        labels = [getattr(record if hasattr(Record, name) else record.trial, name) for name in LABELS]
-        values = (_value(metric, record) for metric in metrics.values())
-        rows.append([*labels, *(gaps.setdefault(v, v) if isinstance(v, Missing) else v for v in values)])
+        labels = [
+            getattr(record if hasattr(Record, name) else record.trial, name) for name in LABELS
+        ]
+        values = (metric.of(record) for metric in metrics.values())
+        rows.append(
+            [*labels, *(gaps.setdefault(v, v) if isinstance(v, Missing) else v for v in values)]
+        )
         ids.append(record.trial.id)
     return pd.DataFrame(rows, index=ids, columns=[*LABELS, *metrics], dtype=object)
-
-
-def _value(metric: Metric, record: Record) -> Value:
-    try:
-        value = metric.of(record)
-        return value if isinstance(value, Missing) or not math.isnan(value) else Missing("not a number")
-    except Exception as error:  # One plugin's fault must not cost a whole run its scorecard.
-        return Missing(f"the metric {metric.name} broke: {describe(error)}")
 
 
 def evaluate(expression: Expression, table: pd.DataFrame) -> "pd.Series[Any]":

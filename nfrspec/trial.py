@@ -7,16 +7,26 @@ from functools import partial
 
 from nfrspec.agent import Agent, Session
 from nfrspec.clock import Clock, OutOfTime
-from nfrspec.domain import Environment
+from nfrspec.domain import Environment, Scenario
 from nfrspec.errors import InfraError, LimitReached, Ungraded, describe
 from nfrspec.gate import Gate
 from nfrspec.meter import Health, Meter
-from nfrspec.record import Access, Ended, Event, Measures, Note, Outcome, Ready, Record, Trial
+from nfrspec.record import (
+    Access,
+    Ended,
+    Event,
+    Measures,
+    Missing,
+    Note,
+    Outcome,
+    Ready,
+    Record,
+    Trial,
+)
 from nfrspec.resources import Emit
 from nfrspec.secrets import excerpt
 from nfrspec.spec import Spec
 from nfrspec.teardown import with_teardown
-
 
 MAX_TEXT = 20_000
 
@@ -47,6 +57,8 @@ async def attempt(spec: Spec, trial: Trial, health: Health, emit: Emit) -> None:
             await gate.settle()
         if ended.outcome == "passed":
             ended = await _grade(world, ended, Record(trial, tuple(events)), record)
+        if ended.outcome not in ("passed", "failed", "infra_error") and case.scenario.unanswered:
+            record(_scores_without_verdict(case.scenario, ended))
         record(replace(ended, answer=excerpt(ended.answer, MAX_TEXT)))
 
     try:
@@ -59,7 +71,8 @@ async def attempt(spec: Spec, trial: Trial, health: Health, emit: Emit) -> None:
 
 
 def _ready(spec: Spec, trial: Trial, world: Environment, session: Session) -> Ready:
-    toolset = spec.contenders[trial.agent].toolset
+    contender = spec.contenders[trial.agent]
+    toolset = contender.toolset
     possible = {Access(a.verb, a.kind, a.namespace) for a in world.accesses() if toolset.allows(a)}
     return Ready(
         goal=excerpt(world.goal, 4000),
@@ -67,6 +80,7 @@ def _ready(spec: Spec, trial: Trial, world: Environment, session: Session) -> Re
         evidence="enforced",
         judges_harm=True,
         operator=spec.operator is not None,
+        metered=contender.backend is not None or contender.agent.model_free,
         can_write=any(tool.writes for tool in session.gate.tools),
         permissions=len(possible) or None,
     )
@@ -83,12 +97,19 @@ async def _let_work(agent: Agent, session: Session, clock: Clock) -> Ended:
             LimitReached: "limit",
             InfraError: "infra_error",
         }
-        outcome = next((o for kind, o in kinds.items() if isinstance(error, kind)), "agent_error")
+        named = [outcome for kind, outcome in kinds.items() if isinstance(error, kind)]
+        outcome: Outcome = named[0] if named else "agent_error"
         detail = str(error) if outcome == "timeout" else describe(error)
         return Ended(outcome, excerpt(detail, 2000), clock.now())
     if not isinstance(answer, str):
         return Ended("agent_error", "the agent's answer is not text", clock.now())
     return Ended("passed", wall_seconds=clock.now(), answer=answer)
+
+
+def _scores_without_verdict(scenario: Scenario, ended: Ended) -> Measures:
+    if ended.outcome == "ungraded":
+        return Measures(dict.fromkeys(scenario.unanswered, Missing(ended.detail)))
+    return Measures(scenario.unanswered)
 
 
 async def _grade(world: Environment, answered: Ended, so_far: Record, emit: Emit) -> Ended:
@@ -105,4 +126,5 @@ async def _grade(world: Environment, answered: Ended, so_far: Record, emit: Emit
         expected=excerpt(verdict.expected, 2000),
         given=excerpt(verdict.given, 2000),
         files={name: excerpt(text, 10 * MAX_TEXT) for name, text in verdict.files.items()},
+        exports=verdict.exports,
     )

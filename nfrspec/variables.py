@@ -45,7 +45,9 @@ def drop_unmet(spec: Map) -> list[str]:
         for key, entry in _items(entries):
             if not (unmet := _unmet_needs(entry)):
                 continue
-            what = f"{section.removesuffix('s')} {key if isinstance(key, str) else entry.get('use')}"
+            what = (
+                f"{section.removesuffix('s')} {key if isinstance(key, str) else entry.get('use')}"
+            )
             if section == "backends" and (users := _drop_users(spec.get("agents"), key)):
                 what += f" and its agents ({', '.join(users)})"
             skipped.append((what, unmet))

@@ -1,0 +1,31 @@
+"""Answers from people to a rubric's qualitative criteria."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+from nfrspec.documents import plain, problem_at, read_yaml
+from nfrspec.errors import Problems, unknown
+from nfrspec.files import Json
+from nfrspec.rubric import Rubric
+from nfrspec.schema import bundled_schema, check
+
+
+def load_attestations(path: Path, rubric: Rubric) -> list[Json]:
+    problems = Problems()
+    document = read_yaml(path, repeats=problems)
+    problems.extend(check(document, bundled_schema("attestations")))
+    problems.raise_if_any()
+    asked = {c.metric for dimension in rubric.dimensions for c in dimension.criteria if c.attested}
+    for entry in document["attestations"]:
+        if entry["criterion"] not in asked:
+            message = unknown("attested criterion", entry["criterion"], asked)
+            problems.append(problem_at(entry, "criterion", message))
+        try:
+            # A day's grace, for those who sign in another time zone.
+            if date.fromisoformat(entry["date"]) > date.today() + timedelta(days=1):
+                problems.append(problem_at(entry, "date", f"{entry['date']} is in the future"))
+        except ValueError as error:
+            problems.append(problem_at(entry, "date", f"{entry['date']} is no date: {error}"))
+    problems.raise_if_any()
+    attestations: list[Json] = plain(document["attestations"])
+    return attestations

@@ -1,0 +1,92 @@
+"""`nfrspec validate`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nfrspec.advice import doubts
+from nfrspec.documents import Map, Origin, read_yaml
+from nfrspec.errors import InputError, Problem, Problems
+from nfrspec.files import bundled, find_file
+from nfrspec.metrics import Metric
+from nfrspec.plan import plan
+from nfrspec.registry import Registry
+from nfrspec.rubric import load_rubric
+from nfrspec.schema import bundled_schema, check
+from nfrspec.spec import load_spec
+from nfrspec.terminal import say, show
+
+
+@click.command("validate")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def command(files: Sequence[str]) -> None:
+    """Check specs, rubrics, scenario files and attestations, and report every mistake."""
+    problems = Problems()
+    metrics: dict[str, Metric] = {}
+    for name in files:
+        with problems.gather():
+            show(f"{name}: {_validate(name, metrics)}")
+    problems.raise_if_any()
+
+
+def _validate(name: str, metrics: dict[str, Metric]) -> str:
+    """`metrics` gathers those of the specs so far, which a rubric named after them may use."""
+    is_rubric = name in bundled("specs/rubrics")
+    path = find_file(name, "specs/rubrics" if is_rubric else "specs", "file")
+    document = read_yaml(path, repeats=[])
+    kind = _kind(document)
+    if kind == "spec":
+        spec = load_spec(name)
+        metrics |= spec.metrics
+        _warn(name, [*spec.notes, *doubts(spec.rubric)])
+        return f"a valid spec of {len(plan(spec)):,} trials"
+    if kind == "rubric":
+        rubric = load_rubric(name, Registry().metrics | metrics)
+        _warn(name, list(doubts(rubric)))
+        return f"a valid rubric of {sum(len(d.criteria) for d in rubric.dimensions)} criteria"
+    if kind == "attestations":
+        Problems(check(read_yaml(path), bundled_schema("attestations"))).raise_if_any()
+        return "valid attestations"
+    return _validate_scenarios(path, document)
+
+
+def _kind(document: Any) -> str:
+    """The kind of file whose keys these most resemble, so that a misspelt key misleads nobody."""
+    if isinstance(document, list) or {"cases", "id"} & set(document):
+        return "scenarios"
+    kinds = ("spec", "rubric", "attestations")
+
+    def resemblance(kind: str) -> int:
+        keys = set(bundled_schema(kind)["properties"])
+        return len(keys & set(document)) - len(
+            set(bundled_schema(kind)["required"]) - set(document)
+        )
+
+    only_answers = set(document) <= {"version", "attestations"} and "attestations" in document
+    return "attestations" if only_answers else max(kinds[:2], key=resemblance)
+
+
+def _validate_scenarios(path: Path, document: Any) -> str:
+    """A file that names no domain is held against the one that it fits best."""
+    registry = Registry()
+    domains = registry.named["domain"]
+    takes_files = [name for name, f in domains.items() if "from" in f.schema.get("properties", ())]
+    named = isinstance(document, Map) and "use" in document
+    failures: list[list[Problem]] = []
+    for domain in [str(document["use"])] if named else takes_files:
+        entry = Map(document.origins["use"] if named else Origin(path))
+        entry.update({"use": domain, "from": path.name})
+        try:
+            found = len(registry.create("domain", entry).scenarios())
+        except InputError as error:
+            failures.append(error.problems)
+        else:
+            return f"{found} valid {domain} scenario{'s' * (found != 1)}"
+    raise InputError(*min(failures, key=len))
+
+
+def _warn(name: str, warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {name}: {warning}")

@@ -1,0 +1,91 @@
+"""One sitting of a run: start or resume its folder, and work until done or interrupted."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any
+
+from nfrspec.errors import InputError, Problem
+from nfrspec.manifest import check_resumable, describe_run
+from nfrspec.progress import Progress
+from nfrspec.record import OUTCOMES, Record, Trial
+from nfrspec.runner import Runner
+from nfrspec.spec import Spec
+from nfrspec.store import MANIFEST, RECORDS, StoredRun, create_run, write_manifest
+from nfrspec.terminal import say
+
+Shard = tuple[int, int]  # which one, from 1, and of how many
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ECHO_SECONDS = 2.0  # Wrappers such as make pass on a signal that we got ourselves.
+
+
+def open_folder(
+    spec: Spec, trials: Sequence[Trial], folder: Path, shard: Shard | None
+) -> StoredRun:
+    brought = [record for source in spec.telemetry.values() for record in source.records()]
+    manifest = describe_run(spec, [*trials, *(record.trial for record in brought)])
+    if shard:
+        manifest["shard"] = list(shard)
+    if (folder / MANIFEST).exists():
+        stored = StoredRun(folder)
+        if stored.outcomes:  # Otherwise nothing has run, so nothing can mix.
+            check_resumable(stored.manifest, manifest, folder)
+            write_manifest(folder, stored.manifest | manifest)
+            return stored
+        (folder / MANIFEST).unlink()
+    elif (folder / RECORDS).exists() and _holds_results(folder / RECORDS) and not brought:
+        raise InputError(Problem(f"it has records but no {MANIFEST}; give another --out", folder))
+    create_run(folder, manifest, [*map(Record, trials), *brought])
+    return StoredRun(folder)
+
+
+def _holds_results(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"event":"Trial"' not in line for line in file)
+
+
+def unfinished(stored: StoredRun, trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if OUTCOMES[stored.outcomes.get(trial.id, "")].retry]
+
+
+def sit(spec: Spec, stored: StoredRun, trials: Sequence[Trial]) -> bool:
+    """Run those of the trials that have no result yet. Returns whether a signal cut it short."""
+    due = unfinished(stored, trials)
+    if done := len(trials) - len(due):
+        say(f"Resuming: {done:,} of {len(trials):,} trials are done.")
+    progress = Progress(spec, len(trials), done)
+    with progress.shown():
+        runner = Runner(spec, stored, progress.finished, progress.note)
+        return asyncio.run(_until_signalled(runner.run(due), progress))
+
+
+async def _until_signalled(work: Coroutine[Any, Any, None], progress: Progress) -> bool:
+    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
+    first: float | None = None
+
+    def interrupt() -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            task.cancel()
+            progress.note("Stopping and cleaning up. Interrupt again to skip that.")
+        elif time.monotonic() - first > _ECHO_SECONDS:
+            os._exit(130)
+
+    # A signal that the caller ignores, as nohup does, stays ignored.
+    handlers = {n: h for n in _SIGNALS if (h := signal.getsignal(n)) != signal.SIG_IGN}
+    for number in handlers:
+        loop.add_signal_handler(number, interrupt)
+    try:
+        await task
+    except asyncio.CancelledError:
+        if first is None:
+            raise
+    finally:
+        for number, handler in handlers.items():
+            loop.remove_signal_handler(number)
+            signal.signal(number, handler)
+    return first is not None
