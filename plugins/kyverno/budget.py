@@ -1,6 +1,6 @@
 """Bounds the work that an untrusted policy can cause.
 
-Steps are counted, not timed, so that a busy machine never changes a verdict.
+Work is counted in steps, not by the clock, so that a busy machine never changes a verdict.
 """
 
 from contextvars import ContextVar

@@ -7,6 +7,7 @@ import math
 import operator
 import posixpath
 import re
+import time
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial, reduce
@@ -17,7 +18,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
 from nfrspec.api import InputError, Json, Ungraded, parse_yaml, plain
-from nfrspec.plugins.kyverno.budget import spend, spend_on_text, weighed
+from nfrspec.plugins.kyverno.budget import STEPS, spend, spend_on_text, weighed
 from nfrspec.plugins.kyverno.values import (
     COMPARISONS,
     duration,
@@ -64,8 +65,16 @@ def compile_regex(pattern: str) -> Any:
     return regex.compile(pattern, regex.ASCII)
 
 
+def _timed(method: Callable[..., Any], *arguments: Any) -> Any:
+    """Backtracking has no steps to count, so charge for its time, or a loop could repeat it."""
+    start = time.thread_time()
+    result = method(*arguments, timeout=_REGEX_SECONDS)
+    spend(int((time.thread_time() - start) / (2 * _REGEX_SECONDS) * STEPS))
+    return result
+
+
 def _regex_match(pattern: str, value: Any) -> bool:
-    return bool(compile_regex(pattern).search(text(value), timeout=_REGEX_SECONDS))
+    return bool(_timed(compile_regex(pattern).search, text(value)))
 
 
 def _regex_replace(expand: bool, pattern: str, value: Any, replacement: Any) -> Any:
@@ -78,7 +87,7 @@ def _regex_replace(expand: bool, pattern: str, value: Any, replacement: Any) -> 
         new = weighed(text(replacement))
         return re.sub(r"\$(?:(\w+)|\{(\w+)\}|\$)", partial(group, found), new) if expand else new
 
-    return compile_regex(pattern).sub(replace, text(value), timeout=_REGEX_SECONDS)
+    return _timed(compile_regex(pattern).sub, replace, text(value))
 
 
 def _replace(value: str, old: str, new: str, times: float = -1) -> str:

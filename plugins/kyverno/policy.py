@@ -1,6 +1,5 @@
 """Refuses the policies that Kyverno would refuse."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -163,7 +162,7 @@ def load_all(documents: Iterable[Any]) -> list[Json]:
 
 def _load(document: Any) -> Json:
     refill()
-    policy: Json = _without_nulls(weighed(document))
+    policy: Json = _as_json(weighed(document))
     if not isinstance(policy, dict):
         raise InvalidPolicy("a policy must be a mapping")
     group = str(policy.get("apiVersion")).partition("/")[0]
@@ -188,16 +187,16 @@ def context_entries(rule: Json) -> list[Json]:
     return [entry for holder in (rule, *bodies(rule)) for entry in holder.get("context", ())]
 
 
-def _without_nulls(node: Any) -> Any:
+def _as_json(node: Any, keep_nulls: bool = False) -> Any:
+    """Plain JSON, whichever YAML parser made the document."""
     if isinstance(node, list):
-        return [_without_nulls(item) for item in node]
+        return [_as_json(item, keep_nulls) for item in node]
     if not isinstance(node, dict):
-        return node
+        return node if isinstance(node, str | int | float | None) else str(node)
     return {
-        # The round trip gives plain JSON, whichever YAML parser made the document.
-        str(key): json.loads(json.dumps(v, default=str)) if key in _FREE_FORM else _without_nulls(v)
-        for key, v in node.items()
-        if v is not None
+        str(key): _as_json(value, keep_nulls or key in _FREE_FORM)
+        for key, value in node.items()
+        if keep_nulls or value is not None
     }
 
 

@@ -1,5 +1,6 @@
 """Fills in `{{ variables }}`, with Kyverno's dialect of JMESPath."""
 
+import json
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -22,6 +23,7 @@ _UNKNOWN = re.compile(
     r"\b(request\.(userInfo|roles|clusterRoles|uid|options|resource|request\w+|subResource)"
     r"|serviceAccountName(space)?)\b(?<!\.serviceAccountName)"
 )
+_QUOTED = re.compile(r"""(['"`])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
 _ORDERS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 
 
@@ -47,7 +49,11 @@ def substitute(node: Any, scope: Json) -> Any:
 
 @lru_cache(maxsize=1024)
 def parse(expression: str) -> Any:
-    return jmespath.compile(expression).parsed
+    tree = jmespath.compile(expression).parsed
+    for mark, content in _QUOTED.findall(expression):
+        if mark == "`":  # the library would take a bare word here for a string
+            json.loads(content.replace("\\`", "`"))
+    return tree
 
 
 def search(expression: str, data: Any) -> Any:
@@ -56,9 +62,13 @@ def search(expression: str, data: Any) -> Any:
         raise Ungraded(f"the variable {{{{ {expression} }}}} is not supported")
     spend(len(expression) // 4)
     try:
-        return weighed(_Interpreter().strictly(parse(expression), data))
+        result = weighed(_Interpreter().strictly(parse(expression), data))
+        json.dumps(result)
     except ValueError as error:  # a JMESPathError, or a slice with a step of zero
         raise RuleError(f"cannot resolve {expression}: {error}") from error
+    except TypeError as error:  # it gave a `&reference`, or all variables at once
+        raise Ungraded(f"the value of {{{{ {expression} }}}} is not supported") from error
+    return result
 
 
 def with_context(scope: Json, entries: list[Json]) -> Json:

@@ -35,9 +35,11 @@ MUTATE = {"name": "label", "match": DENY["match"], "mutate": {"patchStrategicMer
         (policy(rule(deny_when("a", "Contains"))), "unknown operator 'Contains'"),
         (policy(rule(deny_when("{{ object.spec }}"))), "no known variable"),
         (policy(rule(deny_when("{{ request.object.a-b }}"))), "not valid JMESPath"),
+        (policy(rule(deny_when("{{ request.name == `web` }}"))), "not valid JMESPath"),
         (policy(rule(deny_when("{{ request.userInfo }}"))), "background: false"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:deprecated string literal")
 def test_invalid_policies_are_refused_even_without_resources(document, reason):
     with pytest.raises(InvalidPolicy, match=re.escape(reason)):
         run(document)
@@ -53,6 +55,7 @@ def test_invalid_policies_are_refused_even_without_resources(document, reason):
         (policy(rule("podSecurity: {level: baseline, version: v1.22}")), "v1.22"),
         (policy(rule("pattern: {a: '$(./../b)'}")), "$(./../b)"),
         (policy(rule(deny_when("{{ a[] || '' }}"), context="[{name: a, apiCall: {}}]")), "apiCall"),
+        (policy(rule(deny_when("{{ [&request.name] }}"))), "[&request.name]"),
         (policy(rule(deny_when("{{ time_now() }}"))), "time_now()"),
         (policy(rule(deny_when("{{ not_null(request.object.a, 'b') }}"))), "not_null()"),
         (policy(rule(deny_when("{{ serviceAccountName }}")), background=False), "serviceAccount"),
@@ -103,6 +106,17 @@ def repeated(wrap, seed, times):
 def test_a_policy_that_would_hang_fails(validate):
     with pytest.raises(InvalidPolicy):
         run(policy(rule(validate)), pod({"echo": "{{ request.object.spec.echo }}"}))
+
+
+def test_a_loop_of_slow_regular_expressions_fails():
+    slow = deny_when(f"{{{{ regex_match('^(a|aa)+$', '{'a' * 24}!') }}}}")
+    with pytest.raises(InvalidPolicy):
+        run(policy(rule({"foreach": [{"list": str(["a"] * 999), **slow}]})), pod())
+
+
+def test_dates_from_yaml_are_text():
+    dated = rule("pattern: {spec: {2026-01-01: 2026-01-02}}")
+    assert statuses(policy(dated), pod({"2026-01-01": "2026-01-02"})) == ["pass"]
 
 
 def test_wildcards_and_quantities_cannot_hang():
