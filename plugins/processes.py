@@ -1,12 +1,20 @@
 """Runs other programs so that none outlives its use, or nfrspec itself."""
 
 import asyncio
+import marshal
 import os
-import signal
 import socket
+import stat
 import subprocess
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -14,13 +22,14 @@ from typing import IO, Any
 from nfrspec.api import InfraError
 
 Process = asyncio.subprocess.Process
-# Waits for our end of a pipe to close, which happens even when nfrspec gets `kill -9`.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+MAX_BYTES = 8 * 1024 * 1024
+_KEEPER = Path(__file__).with_name("keeper.py")
+_NEEDED_BY_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
 class Finished:
-    code: int | None  # None when it ran out of time
+    code: int | None  # None when it ran out of time; 128 + n when signal n ended it
     stdout: str
     stderr: str
     cut: bool  # it wrote more than was kept
@@ -47,54 +56,64 @@ async def started(
     output: int | IO[Any] = subprocess.DEVNULL,
     grace_seconds: float = 0.0,
 ) -> AsyncIterator[Process]:
-    """Run a program in a process group of its own, and end the whole group on exit."""
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            env=minimal_environment() if env is None else env,
-            cwd=cwd,
-            stdin=stdin,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise InfraError(f"cannot start {argv[0]}: {error.strerror}") from error
-    watchdog = subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    try:
-        yield process
-    finally:
+    """Run a program, and end it and all its descendants on exit.
+
+    The process is the program's keeper, which has its pipes and takes on its exit status.
+    """
+    async with _kept(argv, env, cwd=cwd, stdin=stdin, stdout=output, stderr=output) as (process, _):
         try:
-            if grace_seconds:
-                _signal_group(process, signal.SIGTERM)
-                await _exited(process, grace_seconds)
+            yield process
         finally:
-            _signal_group(process, signal.SIGKILL)
-            with watchdog:
-                watchdog.kill()
-        await _exited(process, 5)
+            if grace_seconds:
+                with suppress(ProcessLookupError):
+                    process.terminate()
+                await _exited(process, grace_seconds)
 
 
-def _signal_group(process: Process, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
+@asynccontextmanager
+async def _kept(
+    argv: Sequence[str | Path],
+    env: Mapping[str, str] | None,
+    pass_fds: Sequence[int] = (),
+    **how: Any,
+) -> AsyncIterator[tuple[Process, asyncio.StreamReader]]:
+    """Start a program under keeper.py. The stream ends when the whole tree has."""
+    env = minimal_environment() if env is None else env
+    orders = [str(word) for word in argv], {str(name): str(env[name]) for name in env}
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno())),
+                env={name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ},
+                pass_fds=(theirs.fileno(), *pass_fds),
+                start_new_session=True,
+                **how,
+            )
+        except OSError as error:
+            raise InfraError(f"cannot start {argv[0]}: {error.strerror}") from error
+        theirs.close()
+        line, writer = await asyncio.open_connection(sock=ours)
+        try:
+            writer.write(marshal.dumps(orders))
+            if (answer := await line.readline()) != b"\n":
+                cause = answer.decode().strip() or "its keeper failed"
+                raise InfraError(f"cannot start {argv[0]}: {cause}")
+            yield process, line
+        finally:
+            writer.transport.abort()
+            await asyncio.sleep(0)  # The transport lets go of the socket on the next turn.
+            await _exited(process, 5)
 
 
-async def _exited(process: Process, seconds: float | None) -> bool:
-    """Wait for the exit alone. `Process.wait` also waits for pipes that a child may hold open."""
-    pause = 0.001
+async def _exited(process: Process, seconds: float) -> None:
+    """Wait for the exit alone. `Process.wait` also waits for pipes that nobody may be reading."""
+    pause = 0.0005
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while process.returncode is None:
                 await asyncio.sleep(pause)
                 pause = min(pause * 1.2, 0.02)
-    return process.returncode is not None
 
 
 async def run_program(
@@ -104,28 +123,46 @@ async def run_program(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     seconds: float | None = None,
-    max_bytes: int = 8 * 1024 * 1024,
+    max_bytes: int = MAX_BYTES,
+    pass_fds: Sequence[int] = (),
+    overhead: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Finished:
-    """Run a program to its end, with `text` as its input."""
+    """Run a program to its end, with `text` as its input. `overhead` surrounds its launch."""
     stdout, stderr = bytearray(), bytearray()
-    pipe = subprocess.PIPE
-    async with started(argv, env=env, cwd=cwd, stdin=pipe, output=pipe) as process:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    in_time = False
+    async with AsyncExitStack() as readers, AsyncExitStack() as running:
+        with overhead():
+            kept = _kept(argv, env, pass_fds, cwd=cwd, **pipes)
+            process, line = await running.enter_async_context(kept)
         assert process.stdin and process.stdout and process.stderr
         process.stdin.write(text.encode(errors="replace"))
         process.stdin.close()
-        streams = ((process.stdout, stdout), (process.stderr, stderr))
-        readers = [asyncio.create_task(_keep(*pair, max_bytes + 1)) for pair in streams]
-        try:
-            code = process.returncode if await _exited(process, seconds) else None
-            _signal_group(process, signal.SIGKILL)
-            await asyncio.wait(readers, timeout=2)
-        finally:
-            for reader in readers:
-                reader.cancel()
+        for stream, data in ((process.stdout, stdout), (process.stderr, stderr)):
+            reader = asyncio.create_task(_keep(stream, data, max_bytes + 1))
+            readers.callback(reader.cancel)
+            readers.push_async_callback(asyncio.wait, [reader], timeout=2)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(line.read(), seconds)
+            in_time = True
     out, err = (data[:max_bytes].decode(errors="replace") for data in (stdout, stderr))
-    return Finished(code, out, err, cut=max(len(stdout), len(stderr)) > max_bytes)
+    cut = max(len(stdout), len(stderr)) > max_bytes
+    return Finished(process.returncode if in_time else None, out, err, cut)
 
 
 async def _keep(stream: asyncio.StreamReader, kept: bytearray, limit: int) -> None:
     while chunk := await stream.read(65536):
         kept += chunk[: limit - len(kept)]
+
+
+def left_behind(path: Path, max_bytes: int = MAX_BYTES) -> bytes | None:
+    """A file that an untrusted program wrote; None if it is missing, too large or no plain file.
+
+    A link is not followed: it could point at what the program was not allowed to read.
+    """
+    try:
+        facts = path.lstat()
+        plain = stat.S_ISREG(facts.st_mode) and facts.st_size <= max_bytes
+        return path.read_bytes() if plain else None
+    except OSError:
+        return None
