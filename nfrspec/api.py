@@ -44,11 +44,13 @@ from nfrspec.record import (
     Value,
     Wait,
 )
+from nfrspec.remote import RemoteJob
 from nfrspec.resources import Resources
 from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios, scenario_schema
 from nfrspec.schema import check, object_schema
 from nfrspec.secrets import keep_secret
 from nfrspec.telemetry import Telemetry
+from nfrspec.terminal import say
 
 __all__ = [
     "SCENARIO_SOURCES",
@@ -87,6 +89,7 @@ __all__ = [
     "Program",
     "Ready",
     "Record",
+    "RemoteJob",
     "Reply",
     "Request",
     "Resources",
@@ -121,6 +124,7 @@ __all__ = [
     "problem_at",
     "read_text",
     "read_yaml",
+    "say",
     "scenario_schema",
     "unknown",
 ]

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from nfrspec.errors import InputError, Problem, unknown
-from nfrspec.files import read_text
+from nfrspec.files import locate, read_text
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 200_000
@@ -61,7 +61,7 @@ def folder_of(node: Any, key: str | int | None = None) -> Path:
 
 def path_at(node: Any, key: str | int) -> Path:
     """The existing file or folder that `node[key]` names."""
-    path = folder_of(node, key) / Path(node[key]).expanduser()
+    path = locate(folder_of(node, key), node[key])
     if not path.exists():
         nearby = [str(Path(node[key]).parent / other.name) for other in path.parent.glob("*")]
         raise InputError(problem_at(node, key, unknown("file or folder", node[key], nearby)))

@@ -27,6 +27,26 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
+_mirror: ContextVar[tuple[Path, Path] | None] = ContextVar("mirror", default=None)
+
+
+@contextmanager
+def mirrored(root: Path, their_folder: Path) -> Iterator[None]:
+    """Look under `root` for the files of another machine, whose working folder this was."""
+    token = _mirror.set((root, their_folder))
+    try:
+        yield
+    finally:
+        _mirror.reset(token)
+
+
+def locate(base: Path, name: str) -> Path:
+    """The path that a name in a spec stands for."""
+    path = base / Path(name).expanduser()
+    if (mirror := _mirror.get()) and not path.is_relative_to(mirror[0]):
+        copy = mirror[0] / os.path.abspath(mirror[1] / path).lstrip("/")
+        return copy if copy.exists() else path
+    return path
 
 
 @contextmanager
@@ -106,7 +126,7 @@ def bundled(folder: str) -> dict[str, Path]:
 
 def find_file(name: str, folder: str, what: str, base: Path = Path()) -> Path:
     """Take a name as a path from `base`, or else as one of the bundled files."""
-    path, shipped = base / Path(name).expanduser(), bundled(folder)
+    path, shipped = locate(base, name), bundled(folder)
     if path.is_file():
         return path
     if name in shipped:

@@ -55,7 +55,7 @@ class Operator(Part, ABC):
     uses_terminal = False
 
     @abstractmethod
-    async def review(self, trial: Trial, action: Action) -> Decision:
+    async def review(self, trial: Trial, goal: str, action: Action) -> Decision:
         """Decide on an action that writes. `action.proposed` is what it would change."""
 
 
@@ -148,7 +148,9 @@ class Gate:
             if action.writes and self._operator and not action.injected:
                 self._emit(replace(action, status="proposed"))
                 with self._clock.paused("operator"):
-                    decision = await self._operator.review(self._trial, action)
+                    decision = await self._operator.review(
+                        self._trial, self._environment.goal, action
+                    )
                 action = replace(action, decision=decision)
                 if decision.verdict == "reject":
                     raise _Refused("rejected", f"the operator rejected this: {decision.reason}")

@@ -1,5 +1,6 @@
 """A spec made ready to run on this machine, and the seam through which it runs elsewhere."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
@@ -19,19 +20,23 @@ class Job:
         self.spec, self.resources = spec, resources
         self._health: defaultdict[Backend | None, Health] = defaultdict(Health)
         self._started: set[Part] = set()
+        self._starting = asyncio.Lock()
 
     async def start(self, trials: Sequence[Trial]) -> None:
         """Start the parts that these trials need. A dead backend costs only its own agents."""
-        for part in dict.fromkeys(part for trial in trials for part in self.parts(trial)):
-            if part in self._started:
-                continue
-            try:
-                await part.start(self.resources)
-            except InfraError as error:
-                if not isinstance(part, Backend):
-                    raise
-                self._health[part].given_up = str(error)
-            self._started.add(part)
+        async with self._starting:
+            for part in dict.fromkeys(part for trial in trials for part in self.parts(trial)):
+                if part not in self._started:
+                    await self._start(part)
+                    self._started.add(part)
+
+    async def _start(self, part: Part) -> None:
+        try:
+            await part.start(self.resources)
+        except InfraError as error:
+            if not isinstance(part, Backend):
+                raise
+            self._health[part].given_up = str(error)
 
     def parts(self, trial: Trial) -> list[Part]:
         contender, case = self.spec.contenders[trial.agent], self.spec.cases[trial.scenario]

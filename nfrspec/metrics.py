@@ -41,6 +41,8 @@ class Metric:
     def of(self, record: Record) -> Value:
         if self.compute is None:
             return record.measures.get(self.name, _NOT_GIVEN)
+        if isinstance(gap := record.measures.get(self.name), Missing):
+            return gap  # The record's source knows that it cannot show this.
         try:
             value = self.compute(record)
             return value if isinstance(value, Missing) or not math.isnan(value) else _NOT_A_NUMBER

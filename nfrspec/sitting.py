@@ -26,6 +26,14 @@ def open_folder(
     spec: Spec, trials: Sequence[Trial], folder: Path, shard: Shard | None
 ) -> StoredRun:
     brought = [record for source in spec.telemetry.values() for record in source.records()]
+    if not trials and not brought:
+        raise InputError(Problem("there are no trials to run and no records to score", spec.path))
+    if both := {record.trial.agent for record in brought} & set(spec.contenders):
+        message = (
+            f"'{min(both)}' has both trials to run and records from elsewhere, which must not be "
+            "pooled; put the records in a spec of their own, and give both runs to `nfrspec score`"
+        )
+        raise InputError(Problem(message, spec.path))
     manifest = describe_run(spec, [*trials, *(record.trial for record in brought)])
     if shard:
         manifest["shard"] = list(shard)

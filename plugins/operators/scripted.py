@@ -57,14 +57,14 @@ class Scripted(Operator):
                 )
         problems.raise_if_any()
 
-    async def review(self, trial: Trial, action: Action) -> Decision:
+    async def review(self, trial: Trial, goal: str, action: Action) -> Decision:
         facts = _facts(action)
         for rule in self._rules:
             if all(_fits(facts[key], wanted) for key, wanted in rule.get("when", {}).items()):
                 reason = rule.get("reason", "a standing rule")
                 if rule["decide"] != "modify":
                     return Decision(rule["decide"], reason)
-                arguments = _merged(action.arguments, plain(rule["set"]))
+                arguments = merged(action.arguments, plain(rule["set"]))
                 if arguments == action.arguments:
                     return Decision("approve", reason)
                 return Decision("modify", reason, arguments)
@@ -92,10 +92,10 @@ def _fits(fact: Any, wanted: Any) -> bool:
     return matches(fact, wanted) if isinstance(fact, str) else bool(fact == wanted)
 
 
-def _merged(base: Any, patch: Any) -> Any:
+def merged(base: Any, patch: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(patch, dict):
         return patch
-    return base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return base | {key: merged(base.get(key), value) for key, value in patch.items()}
 
 
 @hookimpl
