@@ -106,7 +106,7 @@ def _adverse(criterion: Criterion, unit: str, x: "pd.Series[float]") -> "pd.Seri
     return x < (1 if unit == "flag" else criterion.at_least or 0)
 
 
-def _to_units(rubric: Rubric, rows: pd.DataFrame) -> Callable[[Floats], Floats]:
+def to_units(rubric: Rubric, rows: pd.DataFrame) -> Callable[[Floats], Floats]:
     """Reduce values to what the claim takes as independent: trials, or scenarios."""
     if rubric.claim == "suite":
         return lambda values: values
@@ -125,15 +125,15 @@ def _estimator(stat: str, unit: str, rubric: Rubric, rows: pd.DataFrame) -> Esti
         if not chances:
             return None
         rows = pd.DataFrame(chances, columns=["scenario", "x"])
-    values, to_units = rows["x"].to_numpy(float), _to_units(rubric, rows)
+    values, reduce = rows["x"].to_numpy(float), to_units(rubric, rows)
     if stat in ("max", "min"):
         extreme = float(values.max() if stat == "max" else values.min())
         return lambda _: Estimate(extreme, math.nan, math.nan, len(values), "observed")
     if stat == "median" or stat[1].isdigit():
         quantile = 0.5 if stat == "median" else float(stat[1:]) / 100
-        return lambda scale: stats.percentile(values, quantile, to_units, confidence, scale)
+        return lambda scale: stats.percentile(values, quantile, reduce, confidence, scale)
     bound = stats.share if unit in ("flag", "share") else stats.mean
-    units = to_units(values)
+    units = reduce(values)
     return lambda scale: bound(units, confidence, scale)
 
 
@@ -198,6 +198,6 @@ def _judge_drop(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> Fin
 def _drop(
     rubric: Rubric, pairs: pd.DataFrame, lost: "pd.Series[bool]", gained: "pd.Series[bool]"
 ) -> Estimator:
-    to_units = _to_units(rubric, pairs)
-    losses, gains = to_units(np.asarray(lost, float)), to_units(np.asarray(gained, float))
+    reduce = to_units(rubric, pairs)
+    losses, gains = reduce(np.asarray(lost, float)), reduce(np.asarray(gained, float))
     return lambda scale: stats.paired_difference(losses, gains, rubric.confidence, scale)

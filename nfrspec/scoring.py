@@ -53,12 +53,15 @@ class Scored:
 
 
 def score(
-    folders: Iterable[Path], rubric: str | None = None, attestations: Path | None = None
+    folders: Iterable[Path], rubric: Rubric | str | None = None, attestations: Path | None = None
 ) -> Scored:
     """Score under the named rubric, or else under the one that the runs were made with."""
     runs = open_runs(folders)
     metrics = _known_metrics(runs)
-    chosen = load_rubric(rubric, metrics) if rubric else _stored_rubric(runs, metrics)
+    if isinstance(rubric, Rubric):
+        chosen, metrics = rubric, dict(rubric.metrics) | metrics
+    else:
+        chosen = load_rubric(rubric, metrics) if rubric else _stored_rubric(runs, metrics)
     answers = [entry for run in runs for entry in run.manifest.get("attestations", ())]
     if attestations:
         answers = load_attestations(attestations, chosen)

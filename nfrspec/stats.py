@@ -42,7 +42,7 @@ def share(units: Floats, confidence: float, scale: float = 1) -> Estimate:
     return Estimate(float(units.mean()), low, high, len(units), "exact binomial")
 
 
-def mean(units: Floats, confidence: float, scale: float = 1) -> Estimate:
+def mean(units: Floats, confidence: float, scale: float = 1, signed: bool = False) -> Estimate:
     """Student's t, widened so that constant data never gives a zero-width interval."""
     value, n = float(units.mean()), len(units) * scale
     if math.isinf(value):
@@ -52,7 +52,7 @@ def mean(units: Floats, confidence: float, scale: float = 1) -> Estimate:
         margin = float(stdtrit(n - 1, confidence) * units.std(ddof=1) / math.sqrt(n))
         # This share of trials could differ although none was seen to, by about their own size.
         margin = max(margin, upper_bound(0, n, confidence) * (abs(value) or 1.0))
-    low = max(value - margin, 0.0) if units.min() >= 0 else value - margin
+    low = max(value - margin, 0.0) if units.min() >= 0 and not signed else value - margin
     return Estimate(value, low, value + margin, len(units), "approximate (t)")
 
 

@@ -1,6 +1,7 @@
 """Everything that nfrspec prints: data to standard output, notes to standard error."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -33,3 +34,14 @@ def show(data: "str | RenderableType") -> None:
     if not console.is_terminal:
         console.width = max(console.width, 140)
     console.print(data)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    show(table)

@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import click
-from rich.table import Table
-from rich.text import Text
 
 from nfrspec.documents import read_yaml
 from nfrspec.errors import InputError
 from nfrspec.files import bundled
 from nfrspec.registry import Registry
 from nfrspec.spec import load_spec
-from nfrspec.terminal import printable, show
+from nfrspec.terminal import show_table
 
 Rows = Iterator[tuple[str, ...]]  # the header first
 
@@ -64,8 +62,4 @@ _LISTS: dict[str, Callable[[str | None], Rows]] = {
 def command(what: str, spec: str | None) -> None:
     """Show what exists. With SPEC, the metrics or scenarios are that spec's."""
     header, *rows = _LISTS[what](spec)
-    table = Table(*header, box=None, pad_edge=False)
-    table.columns[0].no_wrap = True
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    show(table)
+    show_table(header, rows)

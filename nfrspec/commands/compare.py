@@ -1,0 +1,106 @@
+"""`nfrspec compare`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from nfrspec.cli import Exit
+from nfrspec.comparison import Comparison, Row, caveats, compare
+from nfrspec.errors import InputError, unknown
+from nfrspec.junit import Case, write_junit
+from nfrspec.rubric import Rubric
+from nfrspec.scoring import Scored, Standing, score
+from nfrspec.terminal import say, show, show_table
+
+
+@click.command("compare")
+@click.argument("baseline", metavar="A")
+@click.argument("candidate", metavar="B")
+@click.option("--rubric", metavar="R", help="A bundled name or a path. Default: A's own.")
+@click.option("--junit", type=Path, metavar="FILE", help="Write the result as JUnit XML.")
+def command(baseline: str, candidate: str, rubric: str | None, junit: Path | None) -> Exit:
+    """Compare B with the baseline A, and exit 1 if B is worse beyond noise.
+
+    Each is a run's folder, or FOLDER:AGENT. Without agents, those of the same name are compared.
+    """
+    (folder_a, agent_a), (folder_b, agent_b) = _split(baseline), _split(candidate)
+    first = score([folder_a], rubric)
+    second = first if folder_b == folder_a else score([folder_b], first.rubric)
+    for caveat in caveats(first.runs[0], second.runs[0]):
+        say(f"warning: {caveat}")
+    suites, status = {}, Exit.DONE
+    for a, b in _pairs(first, agent_a, second, agent_b):
+        before, after = first.agents[a], second.agents[b]
+        comparison = compare(before, after, first.rubric)
+        gaps = [*_gaps(a, before, first.rubric), *_gaps(b, after, first.rubric)]
+        if not comparison.rows and not gaps:
+            raise InputError(f"nothing to compare: '{a}' and '{b}' have no trial in common")
+        show(f"A is {folder_a}:{a} at {_level(before)}\nB is {folder_b}:{b} at {_level(after)}")
+        _show(comparison, first.rubric, gaps)
+        suites[b if a == b else f"{b} against {a}"] = list(_cases(comparison, first.rubric, gaps))
+        if comparison.regressed:
+            status = Exit.CHECK_FAILED
+        elif gaps and status == Exit.DONE:
+            status = Exit.INCOMPLETE
+    if junit:
+        write_junit(junit, suites)
+    return status
+
+
+def _split(argument: str) -> tuple[Path, str]:
+    """Folders and agents may both have colons in their names."""
+    for at in reversed([i for i, character in enumerate(f"{argument}:") if character == ":"]):
+        if Path(argument[:at]).is_dir():
+            return Path(argument[:at]), argument[at + 1 :]
+    return Path(argument), ""
+
+
+def _pairs(first: Scored, a: str, second: Scored, b: str) -> list[tuple[str, str]]:
+    for name, scored in ((a, first), (b, second)):
+        if name and name not in scored.agents:
+            raise InputError(unknown("agent", name, scored.agents))
+    left, right = [a] if a else list(first.agents), [b] if b else list(second.agents)
+    if len(left) == len(right) == 1:
+        return [(left[0], right[0])]
+    if not (both := [name for name in left if name in right]):
+        raise InputError("no agent has the same name in both; name two, as in FOLDER:AGENT")
+    if not a and not b and (alone := set(left) ^ set(right)):
+        say(f"warning: in one run only, and not compared: {', '.join(sorted(alone))}")
+    return [(name, name) for name in both]
+
+
+def _gaps(name: str, standing: Standing, rubric: Rubric) -> Iterator[str]:
+    lost, planned = int(standing.table["lost"].sum()), len(standing.table)
+    if lost / planned > rubric.max_lost:
+        yield f"{name} lost {lost} of {planned} trials, so a regression cannot be ruled out"
+
+
+def _level(standing: Standing) -> str:
+    return f"Level {standing.assessment.level} (measured {standing.assessment.measured_level})"
+
+
+def _cells(row: Row, rubric: Rubric) -> list[str]:
+    found, change = row.difference, row.difference.estimate
+    form = ".1%" if rubric.metrics[row.metric].unit in ("flag", "share") else ".3g"
+    bounds = f"{change.low:+{form}} to {change.high:+{form}}"
+    figures = [f"{found.first:{form}}", f"{found.second:{form}}", f"{change.value:+{form}}"]
+    return [row.metric, *figures, bounds, str(change.n), row.verdict]
+
+
+def _show(comparison: Comparison, rubric: Rubric, gaps: list[str]) -> None:
+    units = "Scenarios" if rubric.claim == "similar" else "Pairs"
+    header = ("Metric", "A", "B", "B - A", f"{rubric.confidence:.0%} bounds", units, "B is")
+    show_table(header, [_cells(row, rubric) for row in comparison.rows])
+    for criterion in comparison.broken:
+        show(f"Met by A, failed by B: {criterion}")
+    closing = ["Regression."] if comparison.regressed else gaps or ["No regression beyond noise."]
+    show("\n".join([*closing, ""]))
+
+
+def _cases(comparison: Comparison, rubric: Rubric, gaps: list[str]) -> Iterator[Case]:
+    for row in comparison.rows:
+        detail = "{}: {} to {}, a change of {} ({}, n = {}): {}".format(*_cells(row, rubric))
+        yield Case(row.metric, "failed" if row.regressed else "passed", detail)
+    yield from (Case(title, "failed", "met before, failed now") for title in comparison.broken)
+    yield from (Case("coverage", "failed", gap) for gap in gaps)
