@@ -1,13 +1,19 @@
 """Telemetry sources: they watch trials from outside, or bring evidence of their own."""
 
 import asyncio
+import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from nfrspec.errors import describe
 from nfrspec.metrics import Metric
 from nfrspec.record import Measures, Missing, Record, Trial, Value
 from nfrspec.resources import Emit, Part, Resources
+from nfrspec.secrets import excerpt
+
+_MOST_FAILURES = 3  # in a row
 
 
 class Telemetry(Part):
@@ -28,6 +34,9 @@ class Telemetry(Part):
         """Measure an attempt that has ended. `alone` says that no other overlapped it."""
         return {}
 
+    async def export(self, record: Record, metrics: Mapping[str, Metric]) -> None:
+        """Pass an attempt on, after every source has measured it."""
+
     async def finish(self) -> Mapping[str, Value]:
         """Flush, and measure the whole run."""
         return {}
@@ -40,51 +49,57 @@ class Watcher:
     name: str
     source: Telemetry
     resources: Resources
-    _failures: int = 0
-    _reason: str = ""
-    _unprepared: dict[str, str] = field(default_factory=dict)
+    _failures: Counter[str] = field(default_factory=Counter)  # in a row, by method
+    _given_up: Missing | None = None
+    _unprepared: dict[str, Missing] = field(default_factory=dict)
 
     async def start(self) -> None:
-        await self._ask(lambda: self.source.start(self.resources))
-        if self._failures:
-            self._failures = _MOST_FAILURES
+        if isinstance(failure := await self._ask(self.source.start, self.resources), Missing):
+            self._given_up = failure
 
     async def before_trial(self, trial: Trial) -> None:
-        await self._ask(lambda: self.source.before_trial(trial))
-        if self._failures:
-            self._unprepared[trial.id] = self._reason
+        if isinstance(failure := await self._ask(self.source.before_trial, trial), Missing):
+            self._unprepared[trial.id] = failure
 
     async def after_trial(self, record: Record, alone: bool, emit: Emit) -> None:
-        if reason := self._unprepared.pop(record.trial.id, ""):
-            values = self._missing(reason)
-        else:
-            values = await self._ask(lambda: self.source.after_trial(record, alone))
-        if values:
-            emit(Measures(values))
+        failure = self._unprepared.pop(record.trial.id, None)
+        self._record(failure or await self._ask(self.source.after_trial, record, alone), emit)
+
+    async def export(self, record: Record, metrics: Mapping[str, Metric]) -> None:
+        await self._ask(self.source.export, record, metrics)
 
     async def finish(self, emit: Emit) -> None:
-        if values := await self._ask(self.source.finish):
-            emit(Measures(values))
+        self._record(await self._ask(self.source.finish), emit)
 
-    async def _ask(
-        self, call: Callable[[], Awaitable[Mapping[str, Value] | None]]
-    ) -> Mapping[str, Value]:
-        if self._failures >= _MOST_FAILURES:
-            return self._missing(self._reason)
+    async def _ask(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        """The method's answer, or `Missing` with the reason why it gave none."""
+        if self._given_up:
+            return self._given_up
+        limit = asyncio.timeout(self.source.timeout_seconds)
         try:
-            values = await asyncio.wait_for(call(), self.source.timeout_seconds)
-        except Exception as error:
+            async with limit:
+                answer = await method(*arguments)
+        except (Exception, SystemExit) as error:
             slow = f"no answer within {self.source.timeout_seconds:g} s"
-            cause = slow if isinstance(error, TimeoutError) else describe(error)
-            self._failures += 1
-            self._reason = f"the telemetry source {self.name} failed: {cause}"
-            self.resources.note(f"Some metrics are missing, because {self._reason}")
-            return self._missing(self._reason)
-        self._failures = 0
-        return values or {}
+            cause = excerpt(slow if limit.expired() else describe(error), 500)
+            failure = Missing(f"the telemetry source {self.name} failed: {cause}")
+            self.resources.note(f"The trials go on, but {failure.reason}")
+            self._failures[method.__name__] += 1
+            if self._failures[method.__name__] >= _MOST_FAILURES:
+                self._given_up = failure
+            return failure
+        self._failures[method.__name__] = 0
+        return answer
 
-    def _missing(self, reason: str) -> Mapping[str, Value]:
-        return {metric.name: Missing(reason) for metric in self.source.metrics}
+    def _record(self, answer: Any, emit: Emit) -> None:
+        """Only the metrics that the source declares, so that it cannot overwrite a grader's."""
+        names = [metric.name for metric in self.source.metrics]
+        given = dict.fromkeys(names, answer) if isinstance(answer, Missing) else answer
+        if isinstance(given, Mapping) and (known := [name for name in names if name in given]):
+            emit(Measures({name: _checked(given[name]) for name in known}))
 
 
-_MOST_FAILURES = 3
+def _checked(value: Any) -> Value:
+    if isinstance(value, Missing) or (isinstance(value, int | float) and math.isfinite(value)):
+        return value
+    return Missing("not a number")
