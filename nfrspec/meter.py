@@ -10,7 +10,7 @@ from nfrspec.clock import Clock, OutOfTime
 from nfrspec.errors import AgentError, InfraError, LimitReached, TransientError, describe
 from nfrspec.gate import Offer
 from nfrspec.models import Backend, Message, Reply, Request
-from nfrspec.record import ModelCall
+from nfrspec.record import ModelCall, Usage
 from nfrspec.resources import Emit
 from nfrspec.secrets import excerpt
 
@@ -76,7 +76,7 @@ class Meter:
             self._steps += 1
             with self._clock.held():
                 reply = await self._with_retries(once, task)
-            self._enforce_limits()
+            self._enforce_limits(reply.usage)
         except AgentError:  # The agent's own bad request, which it may mend.
             raise
         except (LimitReached, InfraError, OutOfTime) as error:
@@ -127,7 +127,7 @@ class Meter:
                 model=backend.model,
                 usage=usage,
                 ttft_seconds=first,
-                last_token_seconds=last,
+                last_token_seconds=last if reply.paced else None,
                 cost=cost,
                 context_window=backend.context_window,
                 task=task,
@@ -137,9 +137,11 @@ class Meter:
         )
         return reply
 
-    def _enforce_limits(self) -> None:
+    def _enforce_limits(self, usage: Usage) -> None:
         self._clock.enforce()
-        limits = self._limits
+        limits, window = self._limits, self.backend.context_window
+        if window and (usage.input_tokens or 0) >= window:  # The server cut it to fit.
+            raise LimitReached(f"the prompt overflows the context window of {window:,} tokens")
         if limits.tokens is not None and self._tokens > limits.tokens:
             raise LimitReached(f"used {self._tokens:,} tokens, past the limit of {limits.tokens:,}")
         if limits.cost is not None and self._cost > limits.cost:

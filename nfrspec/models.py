@@ -41,6 +41,7 @@ class Reply:
     calls: Sequence[ToolCall] = ()
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     finish: str = ""
+    paced: bool = True  # its tokens were streamed as they were made, which shows their speed
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Backend(Part, ABC):
     context_window: int | None = None
     prices: Prices | None = None
     retries = 3
+    native_tools = True  # otherwise agents ask for tool calls in plain text
     fresh_per_scenario = False
 
     @abstractmethod

@@ -1,0 +1,57 @@
+"""Ollama's native API, which gives load, prefill and decode times, and can refuse to truncate."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from nfrspec.api import Json, Message, Reply, Request, TransientError
+from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
+from nfrspec.plugins.backends.options import OLLAMA_ADDRESS
+from nfrspec.plugins.backends.replies import OllamaReader
+
+
+class Ollama(HttpBackend):
+    listing = "api/tags"
+    completions = "v1/chat/completions"
+    default_address = OLLAMA_ADDRESS
+    _asked_for_window = False
+
+    async def _complete(self, request: Request, on_token: Callable[[], None]) -> Reply:
+        options = self._sampling(request, "num_predict")
+        if "context_window" in self._options:
+            options["num_ctx"] = self._options["context_window"]
+        # Otherwise it drops part of a long prompt, before or during the reply, without a word.
+        own = {"options": options, "truncate": False, "shift": False}
+        body = self._body(request, [_message(message) for message in request.messages], own)
+        url = self._endpoint.at("api/chat")
+        reply = await self._endpoint.call(url, body, OllamaReader(), on_token)
+        if not self._asked_for_window:
+            with suppress(TransientError):
+                await self._learn_window()
+        return reply
+
+    async def _learn_window(self) -> None:
+        """Ollama settles the window when it loads the model, and may give less than was asked."""
+        _, loaded = await self._endpoint.ask("api/ps")
+        for model in entries(loaded, "models"):
+            if model.get("name") in (self.model, f"{self.model}:latest"):
+                self.context_window = model.get("context_length") or self.context_window
+        self._asked_for_window = True
+
+    def _models(self, listing: Any) -> dict[str, Json]:
+        return {str(model.get("name")): model for model in entries(listing, "models")}
+
+    async def _learn(self, listed: Json) -> None:
+        _, shown = await self._endpoint.ask("api/show", {"model": self.model})
+        if isinstance(shown, dict) and "tools" not in shown.get("capabilities", ["tools"]):
+            self._lacks_tools()
+
+
+def _message(message: Message) -> Json:
+    sent: Json = {"role": message.role, "content": message.text}
+    if message.calls:
+        functions = map(sendable, message.calls)
+        sent["tool_calls"] = [{"function": {"name": n, "arguments": a}} for n, a in functions]
+    if message.answers:
+        sent["tool_name"] = sendable(message.answers)[0]
+    return sent
