@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -21,6 +21,8 @@ class Session:
     deliverables: Sequence[str]  # files to hand in with the tool `submit_file`
     # For an outside program: opens the environment to a working folder, and yields variables.
     connect: Callable[[Path], AbstractAsyncContextManager[Mapping[str, str]]]
+    # Surrounds work that is nfrspec's own, such as starting a proxy; the agent's clock stops.
+    paused: Callable[[], AbstractContextManager[None]]
 
 
 class Agent(Part, ABC):

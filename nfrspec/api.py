@@ -2,7 +2,7 @@
 
 from nfrspec.agent import Agent, Session
 from nfrspec.clock import covered
-from nfrspec.documents import parse_yaml, path_at, plain, problem_at, read_yaml
+from nfrspec.documents import folder_of, parse_yaml, path_at, plain, problem_at, read_yaml
 from nfrspec.domain import Domain, Environment, Scenario, Tool, Verdict
 from nfrspec.errors import (
     AgentError,
@@ -14,6 +14,7 @@ from nfrspec.errors import (
     ToolError,
     TransientError,
     Ungraded,
+    describe,
     unknown,
 )
 from nfrspec.files import Json, digest, read_text
@@ -48,7 +49,8 @@ from nfrspec.remote import RemoteJob
 from nfrspec.resources import Resources
 from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios, scenario_schema
 from nfrspec.schema import check, object_schema
-from nfrspec.secrets import keep_secret
+from nfrspec.secrets import excerpt, keep_secret, redact
+from nfrspec.teardown import with_teardown
 from nfrspec.telemetry import Telemetry
 from nfrspec.terminal import say
 
@@ -109,8 +111,11 @@ __all__ = [
     "Wait",
     "check",
     "covered",
+    "describe",
     "digest",
+    "excerpt",
     "find_program",
+    "folder_of",
     "hookimpl",
     "keep_secret",
     "load_scenarios",
@@ -124,7 +129,9 @@ __all__ = [
     "problem_at",
     "read_text",
     "read_yaml",
+    "redact",
     "say",
     "scenario_schema",
     "unknown",
+    "with_teardown",
 ]

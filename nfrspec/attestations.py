@@ -1,5 +1,6 @@
 """Answers from people to a rubric's qualitative criteria."""
 
+from collections.abc import Collection
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from nfrspec.rubric import Rubric
 from nfrspec.schema import bundled_schema, check
 
 
-def load_attestations(path: Path, rubric: Rubric) -> list[Json]:
+def load_attestations(path: Path, rubric: Rubric, agents: Collection[str]) -> list[Json]:
     problems = Problems()
     document = read_yaml(path, repeats=problems)
     problems.extend(check(document, bundled_schema("attestations")))
     problems.raise_if_any()
     asked = {c.metric for dimension in rubric.dimensions for c in dimension.criteria if c.attested}
     for entry in document["attestations"]:
+        if agents and entry["agent"] not in agents:
+            problems.append(problem_at(entry, "agent", unknown("agent", entry["agent"], agents)))
         if entry["criterion"] not in asked:
             message = unknown("attested criterion", entry["criterion"], asked)
             problems.append(problem_at(entry, "criterion", message))

@@ -46,12 +46,13 @@ class Tool:
     run: Callable[[Json], Awaitable[Any]]
     access: Access | Callable[[Json], Access] = Access("get")  # noqa: RUF009 (frozen)
     preview: Callable[[Json], Awaitable[Sequence[Change] | None]] | None = None
+    conceal: Callable[[Json], Json] | None = None  # the arguments as the record may hold them
 
 
 @dataclass(frozen=True)
 class Verdict:
     passed: bool
-    detail: str = ""
+    detail: str = ""  # "reason: particulars"; the reason is published, so it must hide no answer
     expected: str = ""
     given: str = ""
     scores: Mapping[str, Value] = field(default_factory=dict)  # by the name of a metric

@@ -5,7 +5,7 @@ import itertools
 import json
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +82,7 @@ class Gate:
         self._dice = random.Random(f"faults {trial.seed}")
         self._writing = asyncio.Lock()  # so that each diff belongs to one action
         self._state: Any = None
+        self._concealers: dict[str, Callable[[Json], Json] | None] = {}
         self._originals: dict[str, str] = {}  # the digest of each harmed target, before the harm
 
     @property
@@ -92,6 +93,7 @@ class Gate:
         """Call an offered tool. Arguments that could not be parsed are passed as their text."""
         tools = self._offered()
         if name not in tools:
+            await asyncio.sleep(0)
             return self.refuse(name, arguments, unknown("tool", name, tools))
         return await self.perform(tools[name], arguments, reason)
 
@@ -141,12 +143,13 @@ class Gate:
         return {t.name: t for t in self._environment.tools if self._toolset.offers(t.name)}
 
     async def _act(self, tool: Tool, action: Action) -> Result:
+        self._concealers[tool.name] = tool.conceal
         try:
             action = await self._examine(tool, action, action.arguments)
             self._permit(action.access)
             arguments = action.arguments
             if action.writes and self._operator and not action.injected:
-                self._emit(replace(action, status="proposed"))
+                self._log(replace(action, status="proposed"))
                 with self._clock.paused("operator"):
                     decision = await self._operator.review(
                         self._trial, self._environment.goal, action
@@ -209,7 +212,7 @@ class Gate:
 
     async def _execute(self, tool: Tool, action: Action, arguments: Json) -> tuple[Action, Result]:
         action = replace(action, start=self._clock.now())
-        self._emit(replace(action, status="running"))
+        self._log(replace(action, status="running"))
         if action.access and not action.access.governed:
             self.bypassed(f"{action.access.verb} is allowed, and its effects cannot be governed")
         try:
@@ -218,13 +221,23 @@ class Gate:
             result = Result("error", str(error))
         except asyncio.CancelledError:
             if not action.writes:  # A write stays "running": it may have taken effect.
-                self._emit(replace(action, status="cancelled"))
+                self._log(replace(action, status="cancelled"))
             raise
         return replace(action, seconds=round(self._clock.now() - action.start, 6)), result
 
     def _finish(self, action: Action, result: Result) -> Result:
-        self._emit(replace(action, status=result.status, output=excerpt(result.text, 2000)))
+        self._log(replace(action, status=result.status, output=excerpt(result.text, 2000)))
         return result
+
+    def _log(self, action: Action) -> None:
+        conceal, decision = self._concealers.get(action.tool), action.decision
+        if conceal and decision and decision.arguments:
+            action = replace(
+                action, decision=replace(decision, arguments=conceal(decision.arguments))
+            )
+        if conceal and isinstance(action.arguments, dict):
+            action = replace(action, arguments=conceal(action.arguments))
+        self._emit(action)
 
     async def _diff(self) -> tuple[Change, ...]:
         before, self._state = self._state, await self._environment.snapshot()

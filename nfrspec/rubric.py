@@ -9,7 +9,7 @@ from nfrspec.documents import Map, folder_of, plain, problem_at, read_yaml
 from nfrspec.errors import InputError, Problem, Problems, closest, unknown
 from nfrspec.expressions import Expression
 from nfrspec.files import Json, find_file
-from nfrspec.metrics import LABELS, Metric
+from nfrspec.metrics import CORE_METRICS, LABELS, Metric
 from nfrspec.schema import bundled_schema, check
 
 LEVEL_NAMES = {1: "Experimental", 2: "Assisted", 3: "Conditional Autonomy", 4: "Governed Autonomy"}
@@ -164,11 +164,13 @@ def _derive(texts: Json, known: dict[str, Metric], problems: Problems) -> dict[s
     """Parse the derived metrics, and add them to `known`. Each may use those above it."""
     derived = {}
     for name, text in texts.items():
-        if name in LABELS:
+        if name in LABELS or name in (metric.name for metric in CORE_METRICS):
             problems.append(problem_at(texts, name, f"'{name}' is taken; choose another name"))
             continue
         try:
             expression = Expression(text, _units(known))
+            if name in expression.names:
+                raise InputError(f"'{name}' cannot be derived from itself; choose another name")
             if expression.unit == "text":
                 raise InputError("a metric is a number, or true or false; compare text with ==")
         except InputError as error:

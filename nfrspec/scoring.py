@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from nfrspec.attestations import load_attestations
-from nfrspec.errors import InputError, unknown
+from nfrspec.errors import InputError
 from nfrspec.files import Json
 from nfrspec.levels import Assessment, assess, combine
 from nfrspec.metrics import Metric
@@ -17,6 +17,7 @@ from nfrspec.registry import Registry
 from nfrspec.rubric import Rubric, load_rubric, parse_rubric
 from nfrspec.runs import Run, open_runs
 from nfrspec.table import measure, numbers, with_derived
+from nfrspec.tally import Tally, tally
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Scored:
     attestations: Sequence[Json]
     agents: Mapping[str, Standing]
     homes: Mapping[str, tuple[Run, Trial]]  # by a row's key in the tables
+    tallies: Mapping[str, Tally]
 
     def records(self, keys: Iterable[str]) -> Iterator[Record]:
         for run, homes in groupby(map(self.homes.__getitem__, keys), lambda home: home[0]):
@@ -55,37 +57,45 @@ class Scored:
 def score(
     folders: Iterable[Path], rubric: Rubric | str | None = None, attestations: Path | None = None
 ) -> Scored:
-    """Score under the named rubric, or else under the one that the runs were made with."""
+    """Score under the given rubric, or else under the one that the runs were made with."""
     runs = open_runs(folders)
-    metrics = _known_metrics(runs)
-    if isinstance(rubric, Rubric):
-        chosen, metrics = rubric, dict(rubric.metrics) | metrics
-    else:
-        chosen = load_rubric(rubric, metrics) if rubric else _stored_rubric(runs, metrics)
-    answers = [entry for run in runs for entry in run.manifest.get("attestations", ())]
-    if attestations:
-        answers = load_attestations(attestations, chosen)
-        agents = {agent for run in runs for agent in run.manifest["agents"]}
-        if strangers := {entry["agent"] for entry in answers} - agents:
-            raise InputError(*(f"{attestations}: {unknown('agent', s, agents)}" for s in strangers))
+    if not isinstance(rubric, Rubric):
+        metrics = known_metrics(runs)
+        rubric = load_rubric(rubric, metrics) if rubric else _stored_rubric(runs, metrics)
+    if attestations is None:
+        stored = [entry for run in runs for entry in run.manifest.get("attestations", ())]
+        return score_runs(runs, rubric, stored)
+    agents = {agent for run in runs for agent in run.manifest["agents"]}
+    return score_runs(runs, rubric, load_attestations(attestations, rubric, agents))
+
+
+def score_runs(runs: Sequence[Run], rubric: Rubric, attestations: Sequence[Json]) -> Scored:
     homes: dict[str, tuple[Run, Trial]] = {}
+    tallies: list[Tally] = []
     stages: dict[str, list[Stage]] = {}
+
+    def tallied(run: Run) -> Iterator[Record]:
+        for record in run.records():
+            tallies.append(tally(record))
+            yield record
+
     for number, run in enumerate(runs, 1):
-        table = with_derived(measure(run.records(), metrics), chosen.derived)
+        table = with_derived(measure(tallied(run), rubric.metrics), rubric.derived)
         if len(runs) > 1:  # The same trial may stand in several runs.
             table.index = pd.Index([f"{key}|{number}" for key in table.index])
         homes.update(zip(table.index, ((run, t) for t in run.trials.values()), strict=True))
         for agent, rows in table.groupby("agent", sort=False):
-            own = [entry for entry in answers if entry["agent"] == agent]
+            own = [entry for entry in attestations if entry["agent"] == agent]
             version = homes[rows.index[0]][1].version
-            stage = Stage(run, version, rows, assess(rows, chosen, run.phase, own))
+            stage = Stage(run, version, rows, assess(rows, rubric, run.phase, own))
             stages.setdefault(str(agent), []).append(stage)
-    standings = {agent: _standing(history, chosen) for agent, history in stages.items()}
-    return Scored(runs, chosen, answers, standings, homes)
+    standings = {agent: _standing(history, rubric) for agent, history in stages.items()}
+    by_key = dict(zip(homes, tallies, strict=True))
+    return Scored(runs, rubric, attestations, standings, homes, by_key)
 
 
-def _known_metrics(runs: Sequence[Run]) -> dict[str, Metric]:
-    """The built-in metrics, and those whose values the runs have on record."""
+def known_metrics(runs: Sequence[Run]) -> dict[str, Metric]:
+    """The installed metrics, and those whose values the runs have on record."""
     recorded = {
         name: Metric(name, entry["unit"], entry["definition"], harm=entry.get("harm", False))
         for run in runs

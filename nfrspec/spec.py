@@ -15,7 +15,7 @@ from nfrspec.errors import InputError, Problem, Problems, unknown
 from nfrspec.files import Json, find_file, tracking_inputs
 from nfrspec.gate import Operator
 from nfrspec.meter import Limits
-from nfrspec.metrics import Metric
+from nfrspec.metrics import LABELS, Metric
 from nfrspec.models import Backend
 from nfrspec.permissions import Toolset, matches
 from nfrspec.presentation import load_presentation
@@ -121,8 +121,7 @@ class _Loader:
         operator = self.create("operator", document.get("operator"))
         self.check_names_against(cases, operator)
         executor = self.create("executor", document.get("executor", {"use": "local"}))
-        extra = {metric.name: metric for source in telemetry.values() for metric in source.metrics}
-        metrics = self.registry.metrics | extra
+        metrics = self.metrics(telemetry)
         rubric = self.rubric(metrics)
         self.check_evidence(cases, telemetry)
         with tracking_inputs() as scoring_inputs:
@@ -290,6 +289,18 @@ class _Loader:
                 sources[f"{name} {key + 1}" if name in sources else str(name)] = source
         return sources
 
+    def metrics(self, telemetry: dict[str, Telemetry]) -> dict[str, Metric]:
+        """The installed metrics, and those of the sources, which must not replace one."""
+        metrics = dict(self.registry.metrics)
+        given: set[str] = set()
+        for metric in (metric for source in telemetry.values() for metric in source.metrics):
+            known = metrics.setdefault(metric.name, metric)
+            if known != metric or metric.name in given or metric.name in LABELS:
+                message = f"the metric '{metric.name}' exists already; choose another name"
+                self.report([problem_at(self.document, "telemetry", message)])
+            given.add(metric.name)
+        return metrics
+
     def rubric(self, metrics: dict[str, Metric]) -> Rubric | None:
         name = self.document.get("rubric", "it-ops")
         try:
@@ -303,7 +314,7 @@ class _Loader:
     def attestations(self, rubric: Rubric | None) -> list[Json]:
         if rubric and isinstance(self.document.get("attestations"), str):
             with self.problems.gather():
-                return load_attestations(path_at(self.document, "attestations"), rubric)
+                return load_attestations(path_at(self.document, "attestations"), rubric, ())
         return []
 
     def presentation(self) -> Json:

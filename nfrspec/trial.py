@@ -48,8 +48,8 @@ async def attempt(spec: Spec, trial: Trial, health: Health, emit: Emit) -> None:
         await gate.open()
         backend = contender.backend
         meter = Meter(backend, health, spec.limits, trial.seed, clock, record) if backend else None
-        connect = partial(world.connect, gate)
-        session = Session(world.goal, gate, meter, trial.seed, world.deliverables, connect)
+        connect, paused = partial(world.connect, gate), partial(clock.paused, "harness")
+        session = Session(world.goal, gate, meter, trial.seed, world.deliverables, connect, paused)
         record(_ready(spec, trial, world, session))
         try:
             ended = await _let_work(contender.agent, session, clock)
