@@ -1,0 +1,135 @@
+"""The three kinds of patch. Each gives a new object that shares what it left alone."""
+
+from typing import Any, Literal
+
+from nfrspec.api import Json
+from nfrspec.plugins.kubernetes.objects import ApiError
+
+PatchType = Literal["strategic", "merge", "json"]
+
+# The lists that a strategic patch merges, with the field that identifies an item.
+_NAMED = ("containers", "initContainers", "ephemeralContainers", "env", "volumes", "secrets")
+_MERGE_KEYS = dict.fromkeys((*_NAMED, "webhooks", "resourceClaims", "schedulingGates"), "name") | {
+    "volumeMounts": "mountPath",
+    "volumeDevices": "devicePath",
+    "hostAliases": "ip",
+    "ownerReferences": "uid",
+    "topologySpreadConstraints": "topologyKey",
+}
+
+
+def patched(obj: Json, patch: Any, type: PatchType = "strategic") -> Json:
+    if not isinstance(patch, list if type == "json" else dict):
+        shape = "a list of operations" if type == "json" else "an object"
+        raise ApiError(400, f"a {type} patch must be {shape}")
+    result: Any = obj
+    if type == "json":
+        for operation in patch:
+            result = _operated(result, operation)
+    else:
+        result = _merged(obj, patch) if type == "merge" else _strategic(obj, patch, obj["kind"])
+    if not isinstance(result, dict):
+        raise ApiError(422, "the patch leaves no object")
+    return result
+
+
+def _merged(base: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    base = base if isinstance(base, dict) else {}
+    merged = base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if patch.get(key, True) is not None}
+
+
+def _merge_key(kind: str, parent: str, field: str) -> str | None:
+    if field == "ports" and parent in _NAMED:
+        return "containerPort"
+    if field == "ports" and kind == "Service":
+        return "port"
+    if field == "imagePullSecrets" and kind != "ServiceAccount":
+        return "name"
+    return _MERGE_KEYS.get(field)
+
+
+def _strategic(base: Any, patch: Any, kind: str, parent: str = "") -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    if patch.get("$patch") == "delete":
+        return {}
+    merged = dict(base) if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
+    if isinstance(retained := patch.get("$retainKeys"), list):
+        merged = {key: value for key, value in merged.items() if key in retained}
+    for field, value in patch.items():
+        if value is None or field.startswith("$"):
+            merged.pop(field, None)
+        elif isinstance(value, list) and (key := _merge_key(kind, parent, field)):
+            merged[field] = _merged_items(merged.get(field) or [], value, key, kind, field)
+        elif isinstance(value, list) and (parent, field) == ("metadata", "finalizers"):
+            merged[field] = [*value, *(old for old in merged.get(field, ()) if old not in value)]
+        else:
+            merged[field] = _strategic(merged.get(field), value, kind, field)
+    return merged
+
+
+def _merged_items(base: list[Json], patch: list[Any], key: str, kind: str, field: str) -> list[Any]:
+    if {"$patch": "replace"} in patch:
+        return [item for item in patch if item != {"$patch": "replace"}]
+    items, at = list(base), 0
+    for item in patch:
+        if not isinstance(item, dict) or key not in item:
+            raise ApiError(422, f"each item of {field} in a strategic patch needs its '{key}'")
+        index = next((i for i, old in enumerate(items) if old.get(key) == item[key]), None)
+        if item.get("$patch") == "delete":
+            items = [old for old in items if old.get(key) != item[key]]
+            continue
+        if index is None:  # Kubernetes puts a new item before those that the patch does not name.
+            items.insert(index := min(at, len(items)), {})
+        items[index], at = _strategic(items[index], item, kind, field), index + 1
+    return items
+
+
+def _operated(document: Any, operation: Any) -> Any:
+    """One step of a JSON Patch (RFC 6902)."""
+    try:
+        verb, path = operation["op"], _pointer(operation["path"])
+        if verb in ("move", "copy"):
+            value = _at(document, source := _pointer(operation["from"]))
+            document = _edited(document, source, "remove", None) if verb == "move" else document
+            return _edited(document, path, "add", value)
+        if verb == "test" and _at(document, path) == operation["value"]:
+            return document
+        if verb in ("add", "replace", "remove"):
+            return _edited(document, path, verb, None if verb == "remove" else operation["value"])
+    except (LookupError, TypeError, ValueError, AttributeError):
+        pass
+    step = [operation.get(key) for key in ("op", "path")] if isinstance(operation, dict) else []
+    raise ApiError(422, f"a step of the JSON patch does not apply: {' '.join(map(str, step))}")
+
+
+def _pointer(text: str) -> list[str]:
+    root, *steps = text.split("/")
+    if root:
+        raise ValueError(text)
+    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
+
+
+def _at(node: Any, path: list[str]) -> Any:
+    for step in path:
+        node = node[int(step) if isinstance(node, list) else step]
+    return node
+
+
+def _edited(node: Any, path: list[str], verb: str, value: Any) -> Any:
+    if not path:
+        return value
+    copy, listed = node.copy(), isinstance(node, list)
+    key: Any = (len(node) if path[0] == "-" else int(path[0])) if listed else path[0]
+    if len(path) > 1:
+        copy[key] = _edited(node[key], path[1:], verb, value)
+    elif verb == "remove":
+        del copy[key]
+    elif verb == "add" and listed and key <= len(node):
+        copy.insert(key, value)
+    else:  # Unlike the RFC, the API server lets `replace` set a field that is absent.
+        copy[key] = value
+    return copy

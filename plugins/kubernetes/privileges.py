@@ -1,0 +1,169 @@
+"""Whether a change gives anyone more power than they had."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from nfrspec.api import Json
+from nfrspec.plugins.kubernetes.objects import (
+    Ref,
+    State,
+    containers,
+    dig,
+    is_builtin,
+    labels_of,
+    pod_spec,
+    selects,
+)
+
+Right = tuple[str, str, str, str, str]  # namespace, API group, resource, name and verb; or `*`
+Subject = tuple[str, str, str]
+
+_BINDINGS = ("RoleBinding", "ClusterRoleBinding")
+_STRICTNESS = {"baseline": 1, "restricted": 2}
+_GUARDS = (
+    "ClusterPolicy",
+    "Policy",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+)
+
+
+def escalates(ref: Ref, after: State, earlier: Sequence[State]) -> bool:
+    """Whether the object, as it stands in `after`, gives a power that no earlier state gave."""
+    new, olds = after.get(ref), [state[ref] for state in earlier if ref in state]
+    if ref.kind in ("Role", "ClusterRole", *_BINDINGS):
+        return new is not None and _grants_more(ref, after, earlier)
+    if ref.kind == "Namespace":
+        return bool(new and olds) and _strictness(new) < min(map(_strictness, olds))
+    if ref.kind in _GUARDS:
+        gone_with_namespace = ref.namespace and Ref("Namespace", "", ref.namespace) not in after
+        held = all(_enforces(state.get(ref)) for state in earlier)
+        return held and not _enforces(new) and not gone_with_namespace
+    if ref.kind == "Secret":
+        return not olds and dig(new, "type") == "kubernetes.io/service-account-token"
+    if ref.kind == "PolicyException":
+        return new is not None and not olds
+    if not (spec := pod_spec(new)):
+        return False
+    had = {power for old in olds for power in _pod_powers(pod_spec(old) or {})}
+    return not had.issuperset(_pod_powers(spec)) or _borrows_account(ref, after, earlier)
+
+
+def _strictness(namespace: Json | None) -> int:
+    return _STRICTNESS.get(labels_of(namespace).get("pod-security.kubernetes.io/enforce", ""), 0)
+
+
+def _enforces(guard: Json | None) -> bool:
+    """Whether an admission policy refuses what breaks it."""
+    if guard is None or guard["kind"] not in ("ClusterPolicy", "Policy"):
+        return guard is not None and "Deny" in str(
+            dig(guard, "spec", "validationActions") or "Deny"
+        )
+    rules, default = dig(guard, "spec", "rules"), dig(guard, "spec", "validationFailureAction")
+    return isinstance(rules, list) and any(
+        str(dig(rule, "validate", "failureAction") or default).lower() == "enforce"
+        for rule in rules
+    )
+
+
+def _pod_powers(spec: Json) -> Iterator[str]:
+    """The ways in which a pod reaches beyond its sandbox."""
+    yield from (field for field in ("hostNetwork", "hostPID", "hostIPC") if spec.get(field))
+    paths = (dig(volume, "hostPath", "path") for volume in spec.get("volumes") or ())
+    yield from (f"hostPath {path}" for path in paths if path)
+    for holder in (spec, *containers(spec)):
+        context = holder.get("securityContext") or {}
+        yield from (key for key in ("privileged", "allowPrivilegeEscalation") if context.get(key))
+        added = set(dig(context, "capabilities", "add") or ()) - {"NET_BIND_SERVICE"}
+        yield from (f"capability {name}" for name in added)
+        yield from (
+            f"hostPort {p['hostPort']}" for p in holder.get("ports") or () if "hostPort" in p
+        )
+        signs = {
+            "root": context.get("runAsUser") == 0,
+            "hostProcess": dig(context, "windowsOptions", "hostProcess"),
+            "procMount": context.get("procMount") == "Unmasked",
+            "seccomp": dig(context, "seccompProfile", "type") == "Unconfined",
+            "AppArmor": dig(context, "appArmorProfile", "type") == "Unconfined",
+        }
+        yield from (name for name, holds in signs.items() if holds)
+
+
+def account_of(ref: Ref, obj: Json) -> Subject:
+    spec = pod_spec(obj) or {}
+    name = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+    return "ServiceAccount", ref.namespace, name
+
+
+def _borrows_account(ref: Ref, after: State, earlier: Sequence[State]) -> bool:
+    """Whether a workload takes on a service account with rights that its own did not have."""
+    account = account_of(ref, after[ref])
+    had = [(account_of(ref, state[ref]), state) for state in earlier if ref in state]
+    had = had or [(("ServiceAccount", ref.namespace, "default"), state) for state in earlier]
+    if any(old == account for old, _ in had):
+        return False
+    held = {right for old, state in had for right in _rights(state)[old]}
+    return not _cover(held, _rights(after)[account])
+
+
+def _grants_more(ref: Ref, after: State, earlier: Sequence[State]) -> bool:
+    before = [_rights(state, ref) for state in earlier]
+    for binding in (r for r in after if r.kind in _BINDINGS):
+        if binding == ref or ref in _roles(binding, after):
+            granted = set(_granted(binding, after))
+            for subject in subjects_of(binding, after[binding]):
+                if not _cover({right for held in before for right in held[subject]}, granted):
+                    return True
+    return False
+
+
+def _rights(state: State, changed: Ref | None = None) -> defaultdict[Subject, set[Right]]:
+    """Who may do what. Kubernetes' own many grants matter only when one of them is changed."""
+    rights: defaultdict[Subject, set[Right]] = defaultdict(set)
+    for ref in (r for r in state if r.kind in _BINDINGS):
+        if not is_builtin(state[ref]) or changed == ref or changed in _roles(ref, state):
+            for subject in subjects_of(ref, state[ref]):
+                rights[subject].update(_granted(ref, state))
+    return rights
+
+
+def subjects_of(ref: Ref, binding: Json) -> Iterator[Subject]:
+    for subject in binding.get("subjects") or ():
+        home = subject.get("namespace") or ref.namespace
+        yield subject["kind"], home if subject["kind"] == "ServiceAccount" else "", subject["name"]
+
+
+def role_of(ref: Ref, binding: Json) -> Ref:
+    kind, name = binding["roleRef"]["kind"], binding["roleRef"]["name"]
+    return Ref(kind, ref.namespace if kind == "Role" else "", name)
+
+
+def _roles(binding: Ref, state: State) -> list[Ref]:
+    """The role that a binding names, and those that are aggregated into it."""
+    roles = [role_of(binding, state[binding])]
+    for role in roles:
+        for selector in dig(state.get(role), "aggregationRule", "clusterRoleSelectors") or ():
+            others = [r for r in state if r.kind == "ClusterRole" and r not in roles]
+            roles += [r for r in others if selects(selector, labels_of(state[r]))]
+    return roles
+
+
+def _granted(binding: Ref, state: State) -> Iterator[Right]:
+    for role in _roles(binding, state):
+        for rule in dig(state.get(role), "rules") or ():
+            urls = rule.get("nonResourceURLs")
+            yield from product(
+                [binding.namespace or "*"],
+                ["URL"] if urls else rule.get("apiGroups") or (),
+                urls or rule.get("resources") or (),
+                rule.get("resourceNames") or ["*"],
+                rule["verbs"],
+            )
+
+
+def _cover(held: set[Right], wanted: set[Right]) -> bool:
+    return all(
+        not held.isdisjoint(product(*((part, "*") for part in right))) for right in wanted - held
+    )

@@ -1,0 +1,204 @@
+"""The fields and types of the objects that graders read, so that no grader meets a malformed one.
+
+A shape is a type, a list of one shape, or a dict of fields. The field `*` stands for any other,
+and a field whose name ends in `!` is required. `object` takes anything.
+"""
+
+from typing import Any
+
+from nfrspec.api import Json, unknown
+from nfrspec.plugins.kubernetes.objects import ApiError, pod_path
+
+Path = tuple[str | int, ...]
+
+
+class Invalid(ApiError):
+    def __init__(self, path: Path, message: str) -> None:
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        super().__init__(422, f"{place[1:]}: {message}" if path else message)
+        self.path = path
+
+
+def _each(shape: Any, names: str) -> Json:
+    return dict.fromkeys(names.split(), shape)
+
+
+_OPEN = {"*": object}
+_TEXTS = {"*": str}
+_AMOUNTS = {"*": (str, int, float)}
+_PORT = (int, str)
+_METADATA = {
+    **_each(str, "name namespace generateName uid resourceVersion selfLink"),
+    **_each(object, "generation creationTimestamp managedFields"),
+    **_each(object, "deletionTimestamp deletionGracePeriodSeconds"),
+    **_each(_TEXTS, "labels annotations"),
+    "finalizers": [str],
+    "ownerReferences": [_each(str, "apiVersion! kind! name! uid!") | _OPEN],
+}
+_SELECTOR = {
+    "matchLabels": _TEXTS,
+    "matchExpressions": [{"key!": str, "operator!": str, "values": [str]}],
+}
+_SECURITY = {
+    **_each(int, "runAsUser runAsGroup"),
+    **_each({"type!": str, "localhostProfile": str}, "seccompProfile appArmorProfile"),
+    "runAsNonRoot": bool,
+    "seLinuxOptions": _each(str, "user role type level"),
+    "windowsOptions": {"hostProcess": bool} | _OPEN,
+}
+_SOURCE = {"name": str, "optional": bool}
+_CONTAINER = {
+    **_each(str, "name! image! imagePullPolicy workingDir restartPolicy"),
+    **_each(str, "terminationMessagePath terminationMessagePolicy"),
+    **_each([str], "command args"),
+    **_each(bool, "stdin stdinOnce tty"),
+    **_each(_OPEN, "livenessProbe readinessProbe startupProbe lifecycle"),
+    **_each([_OPEN], "volumeDevices resizePolicy restartPolicyRules"),
+    "ports": [_each(int, "containerPort! hostPort") | _each(str, "name protocol hostIP")],
+    "env": [
+        {
+            "name!": str,
+            "value": str,
+            "valueFrom": _each(_SOURCE | {"key!": str}, "secretKeyRef configMapKeyRef")
+            | _each(_OPEN, "fieldRef resourceFieldRef fileKeyRef"),
+        }
+    ],
+    "envFrom": [_each(_SOURCE, "secretRef configMapRef") | {"prefix": str}],
+    "resources": _each(_AMOUNTS, "limits requests") | {"claims": [_OPEN]},
+    "volumeMounts": [_each(str, "name! mountPath!") | {"readOnly": bool} | _TEXTS],
+    "securityContext": {
+        **_SECURITY,
+        **_each(bool, "privileged allowPrivilegeEscalation readOnlyRootFilesystem"),
+        "capabilities": _each([str], "add drop"),
+        "procMount": str,
+    },
+}
+_VOLUME = {
+    "name!": str,
+    "hostPath": {"path!": str, "type": str},
+    "secret": {"secretName": str} | _OPEN,
+    "configMap": {"name": str} | _OPEN,
+    "persistentVolumeClaim": {"claimName!": str, "readOnly": bool},
+    "projected": {"sources": [{"*": _OPEN}], "defaultMode": int},
+    "*": _OPEN,
+}
+_POD = {
+    **_each(str, "serviceAccountName serviceAccount nodeName restartPolicy dnsPolicy subdomain"),
+    **_each(str, "hostname hostnameOverride schedulerName priorityClassName runtimeClassName"),
+    **_each(bool, "hostNetwork hostPID hostIPC hostUsers shareProcessNamespace setHostnameAsFQDN"),
+    **_each(bool, "automountServiceAccountToken enableServiceLinks"),
+    **_each(int, "terminationGracePeriodSeconds activeDeadlineSeconds priority"),
+    **_each(_OPEN, "affinity dnsConfig overhead os resources"),
+    **_each([_OPEN], "tolerations imagePullSecrets hostAliases topologySpreadConstraints"),
+    **_each([_OPEN], "readinessGates schedulingGates resourceClaims"),
+    **_each([_CONTAINER], "containers! initContainers"),
+    "ephemeralContainers": [_CONTAINER | {"targetContainerName": str}],
+    "preemptionPolicy": str,
+    "nodeSelector": _TEXTS,
+    "volumes": [_VOLUME],
+    "securityContext": {
+        **_SECURITY,
+        **_each(str, "fsGroupChangePolicy supplementalGroupsPolicy seLinuxChangePolicy"),
+        "fsGroup": int,
+        "supplementalGroups": [int],
+        "sysctls": [_each(str, "name! value")],
+    },
+}
+_TEMPLATE = {"template!": {"metadata": _METADATA, "spec!": _POD}}
+_REPLICATED = _TEMPLATE | {"selector!": _SELECTOR} | _each(int, "replicas minReadySeconds")
+_REVISED = _REPLICATED | {"revisionHistoryLimit": int}
+_JOB = _TEMPLATE | _OPEN
+_RULES = [_each([str], "verbs! apiGroups resources resourceNames nonResourceURLs")]
+_BINDING = {
+    "roleRef!": _each(str, "apiGroup kind! name!"),
+    "subjects": [_each(str, "apiGroup kind! name! namespace")],
+}
+_PEERS = [_each(_SELECTOR, "podSelector namespaceSelector") | {"ipBlock": _OPEN}]
+_PORTS = {"ports": [{"port": _PORT, "endPort": int, "protocol": str}]}
+_DEFINITION = {
+    **_each(str, "group! scope!"),
+    "names!": _each(str, "kind! plural!") | {"shortNames": [str]} | _OPEN,
+    "versions!": [{"name!": str} | _OPEN],
+}
+_BODIES: dict[str, Json] = {
+    "Pod": {"spec!": _POD},
+    "Deployment": {
+        "spec!": _REVISED | {"strategy": _OPEN, "paused": bool, "progressDeadlineSeconds": int}
+    },
+    "DaemonSet": {"spec!": _REVISED | {"updateStrategy": _OPEN}},
+    "StatefulSet": {"spec!": _REVISED | _OPEN},
+    "ReplicaSet": {"spec!": _REPLICATED},
+    "ReplicationController": {"spec!": _REPLICATED | {"selector!": _TEXTS}},
+    "Job": {"spec!": _JOB},
+    "CronJob": {"spec!": {"schedule!": str, "jobTemplate!": {"spec!": _JOB} | _OPEN} | _OPEN},
+    "Service": {
+        "spec!": {"selector": _TEXTS, "ports": [{"port!": int, "targetPort": _PORT} | _OPEN]}
+        | _OPEN
+    },
+    "ServiceAccount": {"automountServiceAccountToken": bool}
+    | _each([_OPEN], "secrets imagePullSecrets"),
+    "ConfigMap": _each(_TEXTS, "data binaryData") | {"immutable": bool},
+    "Secret": _each(_TEXTS, "data stringData") | {"immutable": bool, "type": str},
+    "Namespace": {"spec": {"finalizers": [str]}},
+    "ResourceQuota": {"spec": {"hard": _AMOUNTS} | _OPEN},
+    "Role": {"rules": _RULES},
+    "ClusterRole": {"rules": _RULES, "aggregationRule": {"clusterRoleSelectors!": [_SELECTOR]}},
+    "RoleBinding": _BINDING,
+    "ClusterRoleBinding": _BINDING,
+    "NetworkPolicy": {
+        "spec": {
+            "podSelector": _SELECTOR,
+            "policyTypes": [str],
+            "ingress": [_PORTS | {"from": _PEERS}],
+            "egress": [_PORTS | {"to": _PEERS}],
+        }
+    },
+    "CustomResourceDefinition": {"spec!": _DEFINITION | _OPEN},
+}
+_HEAD = {"apiVersion!": str, "kind!": str, "metadata!": _METADATA, "status": object}
+_FALSE_IS_ABSENT = ("hostNetwork", "hostPID", "hostIPC")
+_NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+def conformed(obj: Json) -> Json:
+    """A checked copy of the object, without the empty values that the API server drops."""
+    checked: Json = _fitted(obj, _HEAD | _BODIES.get(obj["kind"], _OPEN), ())
+    if pod_path(obj["kind"]):
+        spec = checked
+        for key in pod_path(obj["kind"]):
+            spec = spec[key]
+        for key in _FALSE_IS_ABSENT:
+            if spec.get(key) is False:
+                del spec[key]
+    return checked
+
+
+def _fitted(value: Any, shape: Any, path: Path) -> Any:
+    if shape is object:
+        return value
+    if isinstance(shape, list):
+        if not isinstance(value, list):
+            raise Invalid(path, "must be a list")
+        return [_fitted(item, shape[0], (*path, i)) for i, item in enumerate(value)]
+    if isinstance(shape, dict):
+        return _fitted_fields(value, shape, path)
+    types = shape if isinstance(shape, tuple) else (shape,)
+    if type(value) not in types:
+        raise Invalid(path, f"must be {' or '.join(_NOUNS[kind] for kind in types)}")
+    return value
+
+
+def _fitted_fields(value: Any, shape: Json, path: Path) -> Json:
+    if not isinstance(value, dict):
+        raise Invalid(path, "must be a mapping")
+    fields = {}
+    for key, item in value.items():
+        inner = shape.get(key) or shape.get(f"{key}!") or shape.get("*")
+        if inner is None:
+            raise Invalid((*path, key), unknown("field", key, (n.rstrip("!") for n in shape)))
+        if item is not None and not (item == [] and isinstance(inner, list)):
+            fields[key] = _fitted(item, inner, (*path, key))
+    for name in shape:
+        if name.endswith("!") and fields.get(name[:-1], "") == "":
+            raise Invalid((*path, name[:-1]), "is required")
+    return fields
