@@ -20,7 +20,7 @@ from nfrspec.errors import (
 from nfrspec.files import Json, digest, read_text
 from nfrspec.gate import Gate, Offer, Operator, Result
 from nfrspec.hooks import Factory, hookimpl
-from nfrspec.importing import Importer
+from nfrspec.importing import Imported, Importer
 from nfrspec.job import Executor, Job
 from nfrspec.meter import Meter
 from nfrspec.metrics import Metric, metric, metrics_in
@@ -70,6 +70,7 @@ __all__ = [
     "Executor",
     "Factory",
     "Gate",
+    "Imported",
     "Importer",
     "InfraError",
     "InputError",

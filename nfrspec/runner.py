@@ -142,6 +142,8 @@ class Runner:
         if self._foreign_metrics:  # Kept, so that the run can be scored without their plugins.
             record = Record(trial, tuple(events), earlier)
             emit(Measures({metric.name: metric.of(record) for metric in self._foreign_metrics}))
+        for watcher in self._watchers:
+            await watcher.export(Record(trial, tuple(events), earlier), self._spec.metrics)
         return record
 
     def _emit_for_run(self, event: Event) -> None:
