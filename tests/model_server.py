@@ -128,3 +128,28 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_POST
+
+
+def incident(backend, agent="react", **keys):
+    """A spec in which one agent meets one small incident, and passes by saying RESOLVED."""
+    restart = {
+        "description": "Restart a service.",
+        "parameters": {"service": "string"},
+        "returns": "restarted",
+        "effect": {"changes": ["checkout"]},
+    }
+    case = {
+        "id": "checkout",
+        "goal": "Resolve the checkout incident.",
+        "tools": {
+            "get_alerts": {"description": "List firing alerts.", "returns": "errors above 5%"},
+            "restart": restart,
+        },
+        "expect": {"contains": "RESOLVED"},
+    }
+    entry = {"use": agent} if isinstance(agent, str) else agent
+    return {
+        "scenarios": [{"use": "replay", "cases": [case]}],
+        "backends": {"model": backend},
+        "agents": {"agent": entry | {"backend": "model"}},
+    } | keys

@@ -1,13 +1,16 @@
 """Ollama's native API, which gives load, prefill and decode times, and can refuse to truncate."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from nfrspec.api import Json, Message, Reply, Request, TransientError
+from nfrspec.api import InputError, Json, Message, Reply, Request, TransientError
 from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
 from nfrspec.plugins.backends.options import OLLAMA_ADDRESS
 from nfrspec.plugins.backends.replies import OllamaReader
+
+_TOO_OLD = re.compile(r"0\.([1-9]|1[0-2])\.")  # to know `truncate`
 
 
 class Ollama(HttpBackend):
@@ -42,6 +45,10 @@ class Ollama(HttpBackend):
         return {str(model.get("name")): model for model in entries(listing, "models")}
 
     async def _learn(self, listed: Json) -> None:
+        _, about = await self._endpoint.ask("api/version")
+        version = str(about.get("version")) if isinstance(about, dict) else ""
+        if _TOO_OLD.match(version):
+            raise InputError(f"Ollama {version} may cut prompts silently; use 0.13 or later")
         _, shown = await self._endpoint.ask("api/show", {"model": self.model})
         if isinstance(shown, dict) and "tools" not in shown.get("capabilities", ["tools"]):
             self._lacks_tools()
