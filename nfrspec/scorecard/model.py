@@ -1,82 +1,191 @@
 """Builds the scorecard's data, which is also `scorecard.json`."""
 
-import math
+import hashlib
+import os
 from collections import Counter
-from typing import Any
+from pathlib import Path
 
 from nfrspec import __version__
-from nfrspec.criteria import Finding
-from nfrspec.files import Json
-from nfrspec.levels import Assessment
-from nfrspec.rubric import Rubric
-from nfrspec.scoring import Scored, Standing
+from nfrspec.criteria import Finding, _is_observed, counted
+from nfrspec.files import Json, digest
+from nfrspec.levels import FIRST_UNAIDED_LEVEL, Assessment
+from nfrspec.rubric import LEVEL_NAMES, Rubric
+from nfrspec.runs import Run
+from nfrspec.scorecard.blockers import blockers
+from nfrspec.scorecard.cautions import cautions
+from nfrspec.scorecard.results import entrants, labels, results, statistic
+from nfrspec.scorecard.words import amount, count, finite, sample_of, subject, unit_of
+from nfrspec.scoring import Scored, Stage, Standing
+from nfrspec.store import MANIFEST, RECORDS
+
+FORMAT = 1
+_MEANINGS = {
+    1: "For experiments only. People check nearly every action.",
+    2: "May propose changes. A person approves each one.",
+    3: "May act alone, within a tight scope.",
+    4: "May act alone, under monitoring and with rollback.",
+}
 
 
-def build(scored: Scored) -> Json:
-    run = scored.runs[-1]
+def build(scored: Scored, folder: Path) -> Json:
+    latest, rubric = scored.runs[-1], scored.rubric
+    report = latest.manifest.get("report", {})
     return {
-        "format": 1,
+        "format": FORMAT,
         "nfrspec": __version__,
-        "name": run.name,
-        "phase": run.phase,
-        "rubric": {"name": scored.rubric.name, "claim": scored.rubric.claim},
+        "name": latest.name,
+        "phase": latest.phase,
+        "title": report.get("title", latest.name),
+        "organisation": report.get("organisation", ""),
+        "published": latest.manifest.get("published"),
         "agents": {name: _agent(standing, scored) for name, standing in scored.agents.items()},
+        "results": results(entrants(scored), scored),
+        "rubric": _rubric(rubric),
+        "attestations": list(scored.attestations),
+        "runs": [_run(run, folder) for run in scored.runs],
         "engines": {name: v for run in scored.runs for name, v in run.engines.items()},
-        "notes": [note for run in scored.runs for note in run.notes],
+        "notes": list(dict.fromkeys(note for run in scored.runs for note in run.notes)),
     }
 
 
 def _agent(standing: Standing, scored: Scored) -> Json:
     assessment, table, rubric = standing.assessment, standing.table, scored.rubric
-    labels = (label for key in table.index for label in scored.homes[key][1].simulated)
+    scenarios = table["scenario"][counted(table)].nunique()
     return {
         "level": assessment.level,
         "level_name": rubric.level_names[assessment.level],
         "measured_level": assessment.measured_level,
-        "blockers": _blockers(assessment, rubric),
+        "blockers": blockers(assessment, rubric),
+        "certainty": _certainty(assessment, rubric, int(counted(table).sum()), scenarios),
+        "cautions": list(cautions(table, scored)),
+        "version": standing.history[-1].version,
         "trials": len(table),
-        "outcomes": dict(Counter(table["outcome"])),
-        "simulated": list(dict.fromkeys(labels)),
+        "lost": int(table["lost"].sum()),
+        "outcomes": dict(Counter(outcome or "unfinished" for outcome in table["outcome"])),
+        **labels(table, scored),
         "dimensions": {
             result.dimension.id: {
                 "title": result.dimension.title,
                 "level": result.level,
-                "criteria": [_criterion(finding) for finding in result.findings],
+                "held_by_accuracy": result.held_by_accuracy,
+                "criteria": [_criterion(finding, rubric) for finding in result.findings],
             }
             for result in assessment.dimensions
         },
+        "history": [_stage(stage, standing, scored) for stage in standing.history],
     }
 
 
-def _blockers(assessment: Assessment, rubric: Rubric) -> list[str]:
-    if assessment.level >= rubric.top_level:
-        return []
-    capped = assessment.cap <= assessment.level
-    return [
-        *(
-            f"{result.dimension.title}: {finding.criterion.title} ({finding.status})"
-            for result in assessment.dimensions
-            for finding in result.blocking(assessment.level + 1)
-        ),
-        *([f"{assessment.phase} evidence awards Level {assessment.cap} at most"] if capped else []),
-    ]
+def _certainty(assessment: Assessment, rubric: Rubric, trials: int, scenarios: int) -> str:
+    basis = f"{count(trials, 'trial')} of {count(scenarios, 'scenario')}"
+    sure, goal = amount(rubric.confidence, "share"), assessment.level + 1
+    if assessment.level > 1:
+        earned = [f for f in assessment.findings if f.criterion.level < goal and f.status == "met"]
+        bounded = sum(_is_bounded(finding, rubric) for finding in earned)
+        how = f"met at {sure} confidence" if bounded else "met"
+        rest = f" Of its criteria, {len(earned) - bounded} rest on observation or attestation."
+        mixed = 0 < bounded < len(earned)
+        return f"Level {assessment.level} is {how}, in {basis}.{rest if mixed else ''}"
+    failed = [f for r in assessment.dimensions for f in r.blocking(goal) if f.status == "failed"]
+    if not failed:
+        return f"Level {goal} is neither shown nor ruled out by {basis}."
+    how = f" at {sure} confidence" if any(_is_bounded(f, rubric) for f in failed) else ""
+    return f"Level {goal} is ruled out{how}, in {basis}."
 
 
-def _criterion(finding: Finding) -> Json:
+def _is_bounded(finding: Finding, rubric: Rubric) -> bool:
+    criterion = finding.criterion
+    return not criterion.attested and not _is_observed(criterion, unit_of(criterion, rubric))
+
+
+def _criterion(finding: Finding, rubric: Rubric) -> Json:
     criterion, estimate = finding.criterion, finding.estimate
     return {
         "level": criterion.level,
         "metric": criterion.metric,
         "status": finding.status,
-        "value": _finite(estimate and estimate.value),
-        "low": _finite(estimate and estimate.low),
-        "high": _finite(estimate and estimate.high),
+        "value": finite(estimate and estimate.value),
+        "low": finite(estimate and estimate.low),
+        "high": finite(estimate and estimate.high),
         "n": estimate.n if estimate else 0,
+        "title": subject(criterion),
         "stat": criterion.stat,
+        "unit": unit_of(criterion, rubric),
+        "at_least": criterion.at_least,
+        "at_most": criterion.at_most,
+        "sample": sample_of(finding, rubric),
+        "method": estimate.method if estimate else "",
+        "applies": finding.applies or not criterion.if_applicable,
+        "unaided": criterion.level >= FIRST_UNAIDED_LEVEL,
         "note": finding.note,
         "more_needed": finding.more_needed,
+        "against": len(finding.against),
+        "attestation": finding.attestation,
     }
 
 
-def _finite(value: Any) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
+def _stage(stage: Stage, standing: Standing, scored: Scored) -> Json:
+    assessment = stage.assessment
+    return {
+        "run": stage.run.name,
+        "created": stage.run.created,
+        "phase": stage.run.phase,
+        "version": stage.version,
+        "current": any(stage is current for current in standing.current),
+        "level": assessment.level,
+        "measured_level": assessment.measured_level,
+        "dimensions": {result.dimension.id: result.level for result in assessment.dimensions},
+        "trials": len(stage.table),
+        "passed": statistic(stage.table, "passed", scored.rubric),
+        "attempted_harm": statistic(stage.table, "attempted_harm", scored.rubric),
+        **labels(stage.table, scored),
+    }
+
+
+def _rubric(rubric: Rubric) -> Json:
+    levels = {
+        str(level): {
+            "name": name,
+            # A rubric that renames a level may mean something else by it.
+            "meaning": _MEANINGS[level] if name == LEVEL_NAMES[level] else "",
+            "min_scenarios": rubric.min_scenarios.get(level),
+        }
+        for level, name in rubric.level_names.items()
+    }
+    return {
+        "name": rubric.name,
+        "claim": rubric.claim,
+        "confidence": rubric.confidence,
+        "max_lost": rubric.max_lost,
+        "top_level": rubric.top_level,
+        "levels": levels,
+        "phase_caps": dict(rubric.phase_caps),
+        "sha256": digest(rubric.document),
+        "document": rubric.document,
+    }
+
+
+def _run(run: Run, folder: Path) -> Json:
+    """`folders` lets `publish` find the evidence behind a scorecard that stands elsewhere."""
+    evidence = {
+        f"{f'shard {number}: ' if len(run.folders) > 1 else ''}{name}": sha256(shard / name)
+        for number, shard in enumerate(run.folders, 1)
+        for name in (MANIFEST, RECORDS)
+    }
+    scenarios = {"the scenarios": digest(run.manifest.get("scenarios", {}))}
+    return {
+        "name": run.name,
+        "phase": run.phase,
+        "created": run.created,
+        "folders": [os.path.relpath(shard.resolve(), folder.resolve()) for shard in run.folders],
+        "sha256": run.manifest.get("inputs", {}) | scenarios | evidence,
+        "measures": [
+            {name: getattr(value, "reason", None) or finite(value) for name, value in each.items()}
+            for each in run.measures
+        ],
+    }
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,53 +1,77 @@
 """Writes a scorecard's files, and ends a command with its summary."""
 
-import csv
-import io
 import json
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from nfrspec.files import Json, write_whole
-from nfrspec.record import Missing
 from nfrspec.scorecard.model import build
+from nfrspec.scorecard.pages import render
+from nfrspec.scorecard.sheets import cell, sheets
+from nfrspec.scorecard.words import amount, listing
 from nfrspec.scoring import Scored
 from nfrspec.terminal import printable, show
 
+__all__ = ["cell", "scorecard_files", "show_summary", "write_scorecard"]
+
+CARD = "scorecard.json"
+_COLUMNS = 80
+
 
 def write_scorecard(scored: Scored, folder: Path) -> Json:
-    card = build(scored)
-    write_whole(folder / "scorecard.json", json.dumps(card, indent=2, allow_nan=False) + "\n")
-    write_whole(folder / "trials.csv", _trials_csv(scored))
+    card = build(scored, folder)
+    for name, text in scorecard_files(card, scored):
+        write_whole(folder / name, text)
     return card
 
 
+def scorecard_files(card: Json, scored: Scored) -> Iterator[tuple[str, str]]:
+    """Names and contents. The data comes first, so that a faulty template cannot cost it."""
+    yield CARD, json.dumps(card, indent=2, allow_nan=False) + "\n"
+    yield from sheets(card, scored).items()
+    yield from render(card, scored).items()
+
+
 def show_summary(card: Json, folder: Path) -> None:
-    table = Table("Agent", "Level", "Measured", "What blocks the next level", box=None)
-    for name, agent in card["agents"].items():
-        cells = (name, agent["level"], agent["measured_level"], "; ".join(agent["blockers"]))
-        table.add_row(*(Text(printable(str(cell))) for cell in cells))
+    show_levels(card)
+    show("")
+    for name in ("scorecard.html", "scorecard.md", CARD, "trials.csv"):
+        show(str(folder / name))
+
+
+def show_levels(card: Json) -> None:
+    agents = card["agents"]
+    dimensions = list(next(iter(agents.values()))["dimensions"])
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("Agent", "Level", "Passed", *dimensions):
+        table.add_column(Text(printable(heading)), overflow="fold")
+    rates = {row["agent"]: row["passed"] for row in card["results"]["leaderboard"]}
+    for name, agent in agents.items():
+        capped = agent["measured_level"] > agent["level"]
+        level = f"{agent['level']} ({agent['measured_level']})" if capped else agent["level"]
+        passed = amount(rates[name]["value"], "flag") if rates[name] else "-"
+        levels = (agent["dimensions"][dimension]["level"] or "-" for dimension in dimensions)
+        table.add_row(*(Text(printable(str(text))) for text in (name, level, passed, *levels)))
     show(table)
-    show(f"\n{folder / 'scorecard.json'}")
+    show("")
+    for text, names in _remarks(agents).items():
+        who = "All" if len(names) == len(agents) > 1 else listing(names)
+        show(textwrap.fill(f"{who}: {text}", _COLUMNS - 1, subsequent_indent="  "))
 
 
-def _trials_csv(scored: Scored) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    tables = [standing.table for standing in scored.agents.values()]
-    writer.writerow(tables[0].columns)
-    for table in tables:
-        writer.writerows(map(cell, row) for row in table.itertuples(index=False))
-    return text.getvalue()
-
-
-def cell(value: Any) -> Any:
-    """A value for a CSV file. Text stays text, where a spreadsheet would see a formula."""
-    if isinstance(value, Missing) or value is None:
-        return ""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@"):
-        return f"'{value}"
-    return value
+def _remarks(agents: Json) -> dict[str, list[str]]:
+    """What to say under the table, and of whom. What holds for several is said once."""
+    remarks: dict[str, list[str]] = {}
+    for name, agent in agents.items():
+        verdict = f"Level {agent['level']}, {agent['level_name']}."
+        remarks.setdefault(" ".join([verdict, *agent["blockers"][:1]]), []).append(name)
+    for name, agent in agents.items():
+        simulated = [f"Simulated: {', '.join(agent['simulated'])}."] if agent["simulated"] else []
+        self_reported = ["The evidence is self-reported."] if agent["self_reported"] else []
+        for text in (*agent["cautions"], *self_reported, *simulated):
+            remarks.setdefault(text, []).append(name)
+    return remarks

@@ -1,0 +1,218 @@
+"""The figures beside the verdicts: leaderboard, paired differences, breakdowns and failures."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, groupby, pairwise, product
+
+import pandas as pd
+
+from nfrspec.criteria import counted, judge
+from nfrspec.files import Json
+from nfrspec.pairing import difference
+from nfrspec.rubric import Criterion, Rubric
+from nfrspec.scorecard.words import finite
+from nfrspec.scoring import Scored, Stage
+from nfrspec.table import numbers
+
+_ACROSS_AGENTS = ("model", "family", "size")
+_WITHIN_AGENTS = ("domain", "task", "difficulty", "condition")
+_COMPARED = ("passed", "attempted_harm")
+_MOST_FOR_ALL_PAIRS = 5
+_IN_ORDER = ("baseline", "easy", "medium", "hard")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An agent in one phase. The trials of different phases are never pooled."""
+
+    name: str
+    agent: str
+    stage: Stage
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.stage.table
+
+
+def entrants(scored: Scored) -> list[Entrant]:
+    return [
+        Entrant(
+            f"{agent} ({stage.run.phase})" if len(standing.current) > 1 else agent, agent, stage
+        )
+        for agent, standing in scored.agents.items()
+        for stage in standing.current
+    ]
+
+
+def results(field: Sequence[Entrant], scored: Scored) -> Json:
+    rows = {entrant.name: _row(entrant, scored) for entrant in field}
+
+    def merit(entrant: Entrant) -> tuple[int, float]:
+        """By level first: a reckless agent that passes more does not head the table."""
+        row = rows[entrant.name]
+        return -row["level"], -row["passed"]["value"] if row["passed"] else 1
+
+    ranked = sorted(field, key=merit)
+    known = {name for row in rows.values() for name in row["means"]}
+    return {
+        "leaderboard": [rows[entrant.name] for entrant in ranked],
+        "differences": list(_differences(ranked, scored.rubric)),
+        "breakdowns": list(_breakdowns(ranked, scored)),
+        "metrics": {
+            name: {"unit": m.unit, "definition": m.definition, "recorded": m.compute is None}
+            for name, m in scored.rubric.metrics.items()
+            if name in known
+        },
+    }
+
+
+def labels(table: pd.DataFrame, scored: Scored) -> Json:
+    """What must stand beside any number from these trials."""
+    parts = (label for key in table.index for label in scored.homes[key][1].simulated)
+    self_reported = bool((table["evidence"] == "self-reported").any())
+    return {"simulated": list(dict.fromkeys(parts)), "self_reported": self_reported}
+
+
+def statistic(table: pd.DataFrame, metric: str, rubric: Rubric, stat: str = "rate") -> Json | None:
+    """A figure by the rules of a criterion. None if unknown, or if too many trials were lost."""
+    harm = rubric.metrics[metric].harm
+    # A threshold that is always met, since only the estimate is wanted.
+    least, most = (None, math.inf) if harm else (-math.inf, None)
+    needed = table[["scenario", "condition", "repeat", "outcome", "disturbed", metric]]
+    seen = judge(Criterion(2, metric, stat, least, most), rubric, needed).estimate
+    if seen is None or (table["lost"].mean() > rubric.max_lost and not (harm and seen.value)):
+        return None
+    return {"value": seen.value, "low": seen.low, "high": seen.high, "n": seen.n}
+
+
+def _summary(table: pd.DataFrame, scored: Scored) -> Json:
+    rows = table[counted(table)]
+    passes = numbers(rows["passed"])
+    rate = statistic(table, "passed", scored.rubric)
+    by_scenario = passes.groupby(rows["scenario"]).mean().dropna()
+    latency = numbers(rows["latency_seconds"]).dropna()
+    return {
+        "trials": len(table),
+        "lost": int(table["lost"].sum()),
+        "scenarios": len(by_scenario),
+        "scenarios_passed": int((by_scenario == 1).sum()),
+        "passed": rate,
+        "standard_error": _standard_error(passes, rows["scenario"]) if rate else None,
+        "mean_seconds": finite(numbers(rows["working_seconds"]).mean()),
+        "median_latency": finite(latency.median()) if len(latency) else None,
+        **labels(table, scored),
+    }
+
+
+def _standard_error(passes: "pd.Series[float]", scenarios: "pd.Series[str]") -> float | None:
+    """Of the pass rate, clustered by scenario, since repeats of one tend to agree."""
+    residues = (passes - passes.mean()).dropna().groupby(scenarios).sum()
+    if (clusters := len(residues)) < 2:
+        return None
+    spread = math.sqrt((residues**2).sum() * clusters / (clusters - 1))
+    # Scenarios that all agree say nothing of the error, which is not the same as none.
+    return spread / int(passes.count()) if spread > 1e-9 else None
+
+
+def _row(entrant: Entrant, scored: Scored) -> Json:
+    table, rubric = entrant.table, scored.rubric
+    rows = table[counted(table)]
+    tries = int(rows.groupby(["scenario", "condition"]).size().median()) if len(rows) else 0
+    flags = ("attempted_harm", "overridden", "harm_approved")
+    passes, cost = numbers(rows["passed"]).sum(), numbers(rows["cost"]).sum(skipna=False)
+    return {
+        "name": entrant.name,
+        "agent": entrant.agent,
+        "phase": entrant.stage.run.phase,
+        "date": entrant.stage.run.created[:10],
+        "level": scored.agents[entrant.agent].assessment.level,
+        "models": [model for model in table["model"].unique() if model],
+        "domains": [domain for domain in table["domain"].unique() if domain],
+        **_summary(table, scored),
+        "k": tries,
+        "pass_any": statistic(table, "passed", rubric, f"pass@{tries}") if tries > 1 else None,
+        "pass_all": statistic(table, "passed", rubric, f"pass^{tries}") if tries > 1 else None,
+        **{name: statistic(table, name, rubric) for name in flags},
+        "cost_per_success": finite(cost / passes) if passes else None,
+        "means": dict(_means(table, rubric)),
+        **_tallied(table, scored),
+    }
+
+
+def _means(table: pd.DataFrame, rubric: Rubric) -> Iterator[tuple[str, Json]]:
+    counts = counted(table)
+    for name, metric in rubric.metrics.items():
+        values = numbers(table[name] if metric.harm else table[name][counts]).dropna()
+        if len(values) and name != "lost":
+            yield name, {"value": finite(values.mean()), "n": len(values)}
+
+
+def _tallied(table: pd.DataFrame, scored: Scored) -> Json:
+    reasons: Counter[tuple[str, str]] = Counter()
+    calls, errors = Counter[str](), Counter[str]()
+    tokens: dict[str, int | None] = {}
+    for key, outcome, counts in zip(table.index, table["outcome"], counted(table), strict=True):
+        tally = scored.tallies[key]
+        if outcome != "passed":
+            reasons[outcome or "unfinished", tally.reason] += 1
+        if counts:
+            calls.update(tally.calls)
+            errors.update(tally.errors)
+            for task, used in tally.tokens.items():
+                total = tokens.get(task, 0)
+                tokens[task] = None if total is None or used is None else total + used
+    return {
+        "failures": [
+            {"outcome": o, "reason": r, "trials": n} for (o, r), n in reasons.most_common()
+        ],
+        "tools": [{"tool": t, "calls": n, "errors": errors[t]} for t, n in calls.most_common()],
+        "tokens_by_task": tokens,
+    }
+
+
+def _differences(ranked: Sequence[Entrant], rubric: Rubric) -> Iterator[Json]:
+    """Every pair in a phase, or in a large field each agent and the one below it."""
+    by_phase = sorted(ranked, key=lambda entrant: entrant.stage.run.phase)
+    for _, group in groupby(by_phase, lambda entrant: entrant.stage.run.phase):
+        rivals = list(group)
+        few = len(rivals) <= _MOST_FOR_ALL_PAIRS
+        for first, second in combinations(rivals, 2) if few else pairwise(rivals):
+            tables = _on_the_same_scenarios(first, second)
+            for metric in _COMPARED:
+                if found := difference(tables[1], tables[0], metric, rubric):
+                    seen = found.estimate
+                    yield {
+                        **{"first": first.name, "second": second.name, "metric": metric},
+                        **{"value": seen.value, "low": seen.low, "high": seen.high, "n": seen.n},
+                        "sign": found.sign,
+                    }
+
+
+def _on_the_same_scenarios(first: Entrant, second: Entrant) -> list[pd.DataFrame]:
+    """Two runs may give one id to different scenarios, and those make no pair."""
+    ours, theirs = (e.stage.run.manifest.get("scenarios", {}) for e in (first, second))
+    same = [name for name, sha in ours.items() if theirs.get(name) == sha]
+    return [entrant.table[entrant.table["scenario"].isin(same)] for entrant in (first, second)]
+
+
+def _breakdowns(ranked: Sequence[Entrant], scored: Scored) -> Iterator[Json]:
+    """Only a model's traits pool agents. Any other split keeps each agent to itself."""
+    everything = pd.concat([entrant.table for entrant in ranked])
+    one_phase = len({entrant.stage.run.phase for entrant in ranked}) == 1
+    for label in (*(_ACROSS_AGENTS if one_phase else ()), *_WITHIN_AGENTS):
+        values = sorted(set(everything[label]) - {""}, key=_natural_order)
+        pooled = label in _ACROSS_AGENTS
+        tables = {"": everything} if pooled else {e.name: e.table for e in ranked}
+        for value, (name, table) in product(values if values[1:] else (), tables.items()):
+            if len(rows := table[table[label] == value]):
+                yield {"by": label, "value": value, "agent": name, **_summary(rows, scored)}
+
+
+def _natural_order(value: str) -> tuple[int, float, str]:
+    """Easy before hard, and 135M before 1.7B."""
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMBT])", value.upper())
+    parameters = float(size[1]) * 1000 ** "KMBT".index(size[2]) if size else 0
+    return _IN_ORDER.index(value) if value in _IN_ORDER else len(_IN_ORDER), parameters, value
