@@ -1,8 +1,9 @@
 """Turns other people's trace files into records."""
 
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,17 @@ class Imported:
     source: str  # where it was found
     record: Record
     notes: Sequence[str] = ()  # what a reader of its figures should know
+
+
+def digest_of_notes(traces: Iterable[Imported]) -> Iterator[str]:
+    """One note of each kind, so that a thousand traces do not bury the rest."""
+    kinds: dict[str, list[tuple[Imported, str]]] = {}
+    for trace in traces:
+        for note in trace.notes:
+            kinds.setdefault(re.sub(r"[\d,]+", "", note), []).append((trace, note))
+    for (trace, note), *others in kinds.values():
+        more = f" Likewise {len(others):,} more." if others else ""
+        yield f"{trace.record.trial.scenario:.40} (trace {trace.id}): {note}{more}"
 
 
 class Importer(ABC):
