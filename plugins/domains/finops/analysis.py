@@ -75,7 +75,7 @@ def increases(
     ranked, cuts = [], []
     for broader, kind in zip([None, *types], types, strict=False):
         names = bill.values(kind)
-        entries = [
+        entries: list[Json] = [
             {"name": name[:_MAX_NAME], "type": kind} | period.compare(series)
             for name, series in daily(names).items()
         ]

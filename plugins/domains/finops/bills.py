@@ -99,8 +99,10 @@ class Bill:
 
     def _having(self, rows: list[int], fields: list[str], value: str) -> list[int]:
         columns, wanted = list(map(self.values, fields)), value.strip().casefold()
-        if kept := [row for row in rows if any(c[row].casefold() == wanted for c in columns)]:
-            return kept
+        for values in columns:
+            fitting = {text for text in set(values) if text.casefold() == wanted}
+            if kept := [row for row in rows if values[row] in fitting]:
+                return kept
         raise InputError(unknown(fields[0], value, {columns[0][row] for row in rows}))
 
     def _required(self, field: str) -> str:
@@ -125,7 +127,7 @@ class Bill:
     @cached_property
     def _tag_cells(self) -> list[str]:
         column = self.column("Tags") or ""
-        cells = (row.get(column) for row in self.table.rows)
+        cells = (row.get(column, "") for row in self.table.rows)
         return [cell if isinstance(cell, str) else json.dumps(cell) for cell in cells]
 
     @cached_property

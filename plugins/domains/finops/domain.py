@@ -40,6 +40,7 @@ class FinOps(ClusterDomain):
         self._options = options
         self._evidence: dict[str, Evidence] = {}
         self._objects: dict[str, list[Json]] = {}
+        self._drawing = asyncio.Lock()
 
     def scenarios(self) -> Sequence[Scenario]:
         found = load_scenarios(self._options, scenario_schema("finops"), self._scenario, "finops")
@@ -59,7 +60,9 @@ class FinOps(ClusterDomain):
             async with self.clusters.open(self._objects[scenario.id]) as cluster:
                 yield Rightsizing(cluster, case)
         elif "generate" in case:
-            yield await asyncio.to_thread(_Drawn, case, seed)
+            async with self._drawing:  # One at a time, so that agents share the parsed bill.
+                drawn = await asyncio.to_thread(_Drawn, case, seed)
+            yield drawn
         else:
             yield Investigation(scenario.id, self._evidence[scenario.id], resources(case["causes"]))
 
@@ -108,7 +111,7 @@ class _Drawn(Investigation):
 def _own_bill(case: Json) -> Evidence:
     path = path_at(case, "bill")
     bill = parse_bill(read_text(path, MAX_BYTES), path, case.get("day_first"))
-    alert = {key: case[key] for key in ("date", "account_id") if key in case}
+    alert: Json = {key: case[key] for key in ("date", "account_id") if key in case}
     types = case.get("types", bill.types)
     if not types:
         raise InputError(problem_at(case, "bill", "name the columns of resources under `types`"))

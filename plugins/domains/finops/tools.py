@@ -135,7 +135,7 @@ _TOOLS: dict[str, tuple[Callable[[Evidence, Json], Any], str, Json]] = {
     ),
     "summarize_csv": (
         _summarize,
-        "Give the bill's size, columns and total, or its sums by group. Group by date for a series.",
+        "Give the bill's columns and total, or its sums by group. Group by date for a series.",
         _QUERY,
     ),
 }
