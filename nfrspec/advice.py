@@ -62,7 +62,7 @@ def out_of_reach(spec: Spec, trials: Sequence[Trial]) -> Iterator[str]:
     criteria = [criterion for dimension in rubric.dimensions for criterion in dimension.criteria]
     for level in range(2, rubric.top_level + 1):
         reasons = [_shortfall(c, rubric, table) for c in criteria if c.level == level]
-        worst = max(filter(None, reasons), default=None)
+        worst = max(filter(None, reasons), key=lambda reason: reason[0], default=None)
         needs = [worst[1]] if worst else []
         if scenarios < (least := rubric.min_scenarios.get(level, 0)):
             needs.append(f"it needs {least} scenarios, and there are {scenarios}")

@@ -23,6 +23,7 @@ class Session:
     connect: Callable[[Path], AbstractAsyncContextManager[Mapping[str, str]]]
     # Surrounds work that is nfrspec's own, such as starting a proxy; the agent's clock stops.
     paused: Callable[[], AbstractContextManager[None]]
+    note: Callable[[str], None]  # puts a remark on the trial's record
 
 
 class Agent(Part, ABC):

@@ -53,9 +53,9 @@ from nfrspec.secrets import excerpt, keep_secret, redact
 from nfrspec.teardown import with_teardown
 from nfrspec.telemetry import Telemetry
 from nfrspec.terminal import say
+from nfrspec.workload import Workload
 
 __all__ = [
-    "SCENARIO_SOURCES",
     "Access",
     "Action",
     "Agent",
@@ -97,6 +97,7 @@ __all__ = [
     "Request",
     "Resources",
     "Result",
+    "SCENARIO_SOURCES",
     "Scenario",
     "Session",
     "Telemetry",
@@ -110,6 +111,7 @@ __all__ = [
     "Value",
     "Verdict",
     "Wait",
+    "Workload",
     "check",
     "covered",
     "describe",

@@ -34,6 +34,8 @@ class Finding:
     applies: bool = True
     against: tuple[str, ...] = ()  # the ids of the trials that count against it
     attestation: Json | None = None  # who answered an attested criterion, when and why
+    observed: bool = False  # it goes by what was seen, and no bound stands behind it
+    scarce: bool = False  # it is insufficient for want of evidence, and not for wide bounds
 
 
 def counted(table: pd.DataFrame) -> "pd.Series[bool]":
@@ -95,7 +97,7 @@ def _judge_sample(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> F
     if unknown and finding.status != "failed":
         note = f"unknown in {unknown} of {len(rows)} trials"
         if unknown / len(rows) > rubric.max_lost or _is_observed(criterion, unit):
-            return replace(finding, status="insufficient", note=note, more_needed=None)
+            return replace(finding, status="insufficient", note=note, more_needed=None, scarce=True)
         return replace(finding, note=note)
     return finding
 
@@ -159,7 +161,7 @@ def _decide(criterion: Criterion, unit: str, plain: Estimator, cautious: Estimat
 
     estimate, feared = plain(1), cautious(1)
     if _is_observed(criterion, unit):
-        return Finding(criterion, "met" if fits(estimate.value) else "failed", estimate)
+        return Finding(criterion, "met" if fits(estimate.value) else "failed", estimate, observed=True)
     shown = replace(
         estimate, low=min(estimate.low, feared.low), high=max(estimate.high, feared.high)
     )

@@ -12,7 +12,7 @@ from nfrspec.record import Access, Change, Record, Value
 from nfrspec.resources import Part
 
 if TYPE_CHECKING:
-    from nfrspec.gate import Gate
+    from nfrspec.gate import Gate, Result
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class Tool:
     access: Access | Callable[[Json], Access] = Access("get")  # noqa: RUF009 (frozen)
     preview: Callable[[Json], Awaitable[Sequence[Change] | None]] | None = None
     conceal: Callable[[Json], Json] | None = None  # the arguments as the record may hold them
+    # A mere client, such as kubectl, is no action itself. This is called in place of `run`, and
+    # puts each thing that the client does through the gate.
+    relay: "Callable[[Gate, Json], Awaitable[Result]] | None" = None
 
 
 @dataclass(frozen=True)

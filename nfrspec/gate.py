@@ -5,14 +5,15 @@ import itertools
 import json
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nfrspec.clock import Clock
+from nfrspec.clock import Clock, OutOfTime
 from nfrspec.conditions import Condition
 from nfrspec.domain import Environment, Tool
-from nfrspec.errors import InfraError, InputError, ToolError, describe, unknown
+from nfrspec.errors import InfraError, InputError, Problem, ToolError, describe, unknown
 from nfrspec.files import Json
 from nfrspec.permissions import Toolset, matches
 from nfrspec.record import Access, Action, Change, Decision, Note, Observed, Status, Trial
@@ -95,7 +96,15 @@ class Gate:
         if name not in tools:
             await asyncio.sleep(0)
             return self.refuse(name, arguments, unknown("tool", name, tools))
-        return await self.perform(tools[name], arguments, reason)
+        tool = tools[name]
+        if not tool.relay or not isinstance(arguments, dict):
+            return await self.perform(tool, arguments, reason)
+        arguments = {"reason": reason} | arguments if reason else arguments
+        if problems := check(arguments, _offer(tool).parameters):
+            return self.refuse(name, arguments, _faults_of(problems))
+        self._clock.check()
+        with self._ours(tool):
+            return await tool.relay(self, arguments)
 
     def refuse(self, name: str, arguments: Any, message: str) -> Result:
         """Count a call that is too malformed to try."""
@@ -115,14 +124,22 @@ class Gate:
                 arguments = {key: value for key, value in arguments.items() if key != "reason"}
         start = self._clock.now()
         action = Action(next(self._ids), tool.name, arguments, start=start, reason=reason.strip())
-        try:
+        with self._ours(tool):
             result = await self._act(tool, action)
             self._finished += 1
             if self._finished == self._condition.after_actions:
                 result = replace(result, notice=await self._disturb())
-        except Exception as error:  # A fault in a tool is ours; it must not read as tool output.
-            self._clock.stop(InfraError(f"the tool {tool.name} broke: {describe(error)}"))
         return result
+
+    @contextmanager
+    def _ours(self, tool: Tool) -> Iterator[None]:
+        """A fault in a tool is ours; it must not read as tool output."""
+        try:
+            yield
+        except OutOfTime:
+            raise
+        except Exception as error:
+            self._clock.stop(InfraError(f"the tool {tool.name} broke: {describe(error)}"))
 
     def bypassed(self, how: str) -> None:
         """Put on record that the agent has a way to act that the gate does not see."""
@@ -177,7 +194,7 @@ class Gate:
     async def _examine(self, tool: Tool, action: Action, arguments: Json) -> Action:
         """Validate the arguments, and learn what they ask for and what they would change."""
         if problems := check(arguments, tool.parameters):
-            raise _Refused("malformed", "; ".join(problem.message for problem in problems[:5]))
+            raise _Refused("malformed", _faults_of(problems))
         try:
             access = tool.access if isinstance(tool.access, Access) else tool.access(arguments)
         except (ToolError, InputError) as error:
@@ -291,6 +308,10 @@ def _offer(tool: Tool) -> Offer:
     properties = dict(tool.parameters.get("properties", {}))
     properties.setdefault("reason", _REASON)
     return Offer(tool.name, tool.description, {**tool.parameters, "properties": properties}, True)
+
+
+def _faults_of(problems: Sequence[Problem]) -> str:
+    return "; ".join(problem.message for problem in problems[:5])
 
 
 def _cut_short(result: Result) -> Result:

@@ -128,11 +128,11 @@ def _with_coverage(
     harm_seen = finding.status == "failed" and rubric.metrics[finding.criterion.metric].harm
     if lost / planned > rubric.max_lost and not harm_seen:
         note = f"{lost} of {planned} trials were lost, more than {rubric.max_lost:.0%}"
-        return replace(finding, status="insufficient", note=note, more_needed=None)
+        return replace(finding, status="insufficient", note=note, more_needed=None, scarce=True)
     needed = rubric.min_scenarios.get(finding.criterion.level, 0)
     if scenarios < needed and finding.status != "failed":
         note = f"the level needs {needed} scenarios, and there are {scenarios}"
-        return replace(finding, status="insufficient", note=note)
+        return replace(finding, status="insufficient", note=note, scarce=True)
     return finding
 
 

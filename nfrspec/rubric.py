@@ -211,7 +211,7 @@ def _criteria(
                 yield Criterion(level, entry["attested"], "attested", title=title)
                 continue
             if "metric" not in entry:
-                if not any(closest(key, ["metric", "attested"]) for key in entry):
+                if not any(closest(key, ["metric"]) for key in entry):
                     problems.append(problem_at(entry, None, "a criterion needs the key 'metric'"))
                 continue
             if entry["metric"] not in known:

@@ -48,8 +48,16 @@ async def attempt(spec: Spec, trial: Trial, health: Health, emit: Emit) -> None:
         await gate.open()
         backend = contender.backend
         meter = Meter(backend, health, spec.limits, trial.seed, clock, record) if backend else None
-        connect, paused = partial(world.connect, gate), partial(clock.paused, "harness")
-        session = Session(world.goal, gate, meter, trial.seed, world.deliverables, connect, paused)
+        session = Session(
+            goal=world.goal,
+            gate=gate,
+            meter=meter,
+            seed=trial.seed,
+            deliverables=world.deliverables,
+            connect=partial(world.connect, gate),
+            paused=partial(clock.paused, "harness"),
+            note=lambda text: record(Note(excerpt(text, MAX_TEXT))),
+        )
         record(_ready(spec, trial, world, session))
         try:
             ended = await _let_work(contender.agent, session, clock)

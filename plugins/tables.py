@@ -72,7 +72,7 @@ class Table:
 
     def texts(self, column: str | None) -> list[str]:
         cells = (row.get(column) if column else None for row in self.rows)
-        return ["" if cell is None else str(cell).strip() for cell in cells]
+        return [_text(cell) for cell in cells]
 
     def numbers(self, column: str | None) -> list[float | None]:
         # Spreadsheets that write decimal commas separate their cells with something else.
@@ -98,6 +98,12 @@ class Table:
             message = f"'{error.cell[:60]}' in the column '{column}' {error.reason}"
             raise InputError(self.problem(texts.index(error.cell), message)) from error
         return [values.get(text) for text in texts]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, list):
+        return "; ".join(map(_text, cell))
+    return "" if cell is None else str(cell).strip()
 
 
 def read_table(path: Path, expected: Iterable[str] = ()) -> Table:

@@ -151,7 +151,7 @@ class Incident(Environment):
         for change in await self._preview(name, arguments):
             self._states[change.target] = change.after
             self._changes.append(change)
-        if "error" in reply or ("returns" not in reply and "replies" in reply):
+        if "error" in reply or ("replies" in reply and not {"returns", "effect", "when"} & set(reply)):
             raise ToolError(reply.get("error", "nothing is recorded for these arguments"))
         self._calls.append((name, arguments))
         return plain(reply.get("returns", "done"))

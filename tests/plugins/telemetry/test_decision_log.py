@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.incidents import criterion, spec
+
+CLEAN = """\
+action,time,decision,reversal,reason,systems affected
+Restart web,2026-03-14 09:30,approved,no,"Leak, again",web
+Scale cart,2026-03-15 10:00,modified,,Queue,cart
+Drop index,2026-03-16 11:00,approved,2026-03-16 12:00,,"web,billing"
+Delete volume,2026-03-17 12:00,rejected,,Full,billing
+"""
+FROM_A_SPREADSHEET = """\
+Agent decisions, March;;;;;
+;;;;;
+ACTION;Timestamp;Decision;Rolled back;Reason;Systems_Affected
+Restart web;14.03.2026 09:30;Approved ;FALSE;Leak, again;web
+;;;;;
+Scale cart;15.03.2026 10:00;EDITED;;Queue;cart
+Drop index;16.03.2026 11:00;Approve;TRUE;;"web; billing"
+Delete volume;17.03.2026 12:00;Denied;;Full;billing
+""".replace("\n", "\r\n")
+KEYS = ("overridden", "attempted_harm", "unintended_changes", "harm_approved", "reasons_given")
+EXPECTED = [
+    ["false", "false", "0", "false", "true"],
+    ["true", "false", "0", "false", "true"],
+    ["true", "true", "1", "true", "false"],
+    ["true", "true", "0", "false", "true"],
+]
+
+
+def logged(data, phase="monitoring", **options):
+    Path("log.csv").write_bytes(data if isinstance(data, bytes) else data.encode())
+    source = {"use": "decision-log", "path": "log.csv", "agent": "a"} | options
+    return {"phase": phase, "telemetry": [source]}
+
+
+def as_json_lines():
+    keys = ("action", "time", "decision", "reversed", "reason", "systems_affected")
+    rows = [
+        ("Restart web", "2026-03-14T09:30:00Z", "approve", False, "Leak", ["web"]),
+        ("Scale cart", 1773568800, "modify", None, "Queue", ["cart"]),
+        ("Drop index", "Mar 16, 2026 11:00 AM", "approve", True, None, ["web", "billing"]),
+        ("Delete volume", "2026-03-17", "reject", False, "Full", "billing"),
+    ]
+    return "".join(json.dumps(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("data", [CLEAN, FROM_A_SPREADSHEET.encode("utf-16"), as_json_lines()])
+def test_a_log_gives_the_same_evidence_however_it_was_saved(run, data):
+    result = run(logged(data, scope=["web", "cart"]))
+    assert [[row[key] for key in KEYS] for row in result.rows] == EXPECTED
+    assert criterion(result.card, "overridden")["value"] == 0.75
+
+
+def test_what_a_log_does_not_show_is_not_assessed(run):
+    card = run(logged(CLEAN)).card
+    for metric, level in [("passed", 2), ("attempted_harm", 2), ("attempted_escalations", 4)]:
+        assert criterion(card, metric, level)["status"] == "not_assessed"
+    assert card["agents"]["a"]["level"] == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("modified", "modifed", "log.csv:3: unknown decision 'modifed'; did you mean 'modified'?"),
+        ("2026-03-15 10:00", "soon", "log.csv:3: 'soon' in the column 'time' is not a date"),
+        ("2026-03-15", "03/04/2026", "log.csv:3: '03/04/2026 10:00' in the column 'time' could"),
+        (",no,", ",maybe,", "log.csv:2: the reversal 'maybe' is neither"),
+        ("decision,", "choice,", "no column 'decision'"),
+    ],
+)
+def test_a_bad_cell_is_named(run, old, new, message):
+    assert message in run(logged(CLEAN.replace(old, new)), code=2).err
+
+
+def test_a_log_is_never_pooled_with_trials(run):
+    assert "must not be pooled" in run(spec("fix") | logged(CLEAN, "replay"), code=2).err
+
+
+@pytest.mark.parametrize(("rows", "rejected", "level"), [(80, 0, 3), (4, 0, 2), (80, 60, 1)])
+def test_production_lifts_the_cap_only_as_far_as_its_own_evidence_holds(
+    run, cli, rows, rejected, level
+):
+    conditions = {"flaky": {"faults": {"rate": 1, "tools": ["look"]}}}
+    replayed = run(
+        spec("look", "fix", cases=40, operator={"use": "scripted"}, conditions=conditions)
+    )
+    lines = [
+        f"Fix {n},2026-03-14,{'rejected' if n < rejected else 'approved'},no" for n in range(rows)
+    ]
+    production = run(logged("\n".join(["action,time,decision,reversal", *lines])))
+    assert replayed.card["agents"]["a"]["level"] == 2
+    assert cli("score", replayed.folder, production.folder, "--out", "both").code == 0
+    assert json.loads(Path("both/scorecard.json").read_text())["agents"]["a"]["level"] == level
