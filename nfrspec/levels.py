@@ -78,9 +78,8 @@ def combine(by_phase: Mapping[str, Assessment], rubric: Rubric, worked: bool) ->
 
 
 def _most_telling(findings: Iterable[Finding]) -> Finding:
-    return min(
-        findings, key=lambda finding: (_MOST_TELLING.index(finding.status), not finding.applies)
-    )
+    """A phase that cannot show something does not undo another's waiver of it."""
+    return min(findings, key=lambda finding: (_MOST_TELLING.index(finding.status), finding.applies))
 
 
 def _holds_up_to(assessment: Assessment) -> int:
@@ -138,7 +137,7 @@ def _with_coverage(
 
 def _blocks(finding: Finding, dimension: Dimension) -> int | None:
     """The lowest level that this finding keeps the agent from."""
-    if finding.status == "met" or (finding.criterion.if_applicable and not finding.applies):
+    if finding.status == "met" or (finding.criterion.if_applicable and finding.applies):
         return None
     if finding.status == "not_assessed":
         return max(finding.criterion.level, dimension.required_from)
