@@ -20,7 +20,7 @@ from nfrspec.errors import (
 from nfrspec.files import Json, digest, read_text
 from nfrspec.gate import Gate, Offer, Operator, Result
 from nfrspec.hooks import Factory, hookimpl
-from nfrspec.importing import Imported, Importer
+from nfrspec.importing import Imported, Importer, digest_of_notes
 from nfrspec.job import Executor, Job
 from nfrspec.meter import Meter
 from nfrspec.metrics import Metric, metric, metrics_in
@@ -56,6 +56,7 @@ from nfrspec.terminal import say
 from nfrspec.workload import Workload
 
 __all__ = [
+    "SCENARIO_SOURCES",
     "Access",
     "Action",
     "Agent",
@@ -97,7 +98,6 @@ __all__ = [
     "Request",
     "Resources",
     "Result",
-    "SCENARIO_SOURCES",
     "Scenario",
     "Session",
     "Telemetry",
@@ -116,6 +116,7 @@ __all__ = [
     "covered",
     "describe",
     "digest",
+    "digest_of_notes",
     "excerpt",
     "find_program",
     "folder_of",
