@@ -1,0 +1,21 @@
+"""The files that an agent hands in."""
+
+from collections.abc import Sequence
+
+from nfrspec.api import Json, Tool, object_schema
+
+TOOL = "submit_file"
+_MAX_CHARACTERS = 200_000
+
+
+def submit_file(names: Sequence[str], files: dict[str, str]) -> Tool:
+    """The tool that puts a file with one of these names into `files`."""
+
+    async def keep(arguments: Json) -> str:
+        files[arguments["name"]] = arguments["content"]
+        return f"{arguments['name']} is handed in"
+
+    content = {"type": "string", "maxLength": _MAX_CHARACTERS}
+    name = {"type": "string", "enum": list(names)}
+    parameters = object_schema({"name": name, "content": content}, "name", "content")
+    return Tool(TOOL, "Hand in a file. A later one of the same name replaces it.", parameters, keep)
