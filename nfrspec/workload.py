@@ -29,11 +29,12 @@ class Workload:
     @cached_property
     def repeats(self) -> list[Action] | None:
         """Calls with the tool and arguments of an earlier one that no injected fault spoilt."""
-        if any(action.arguments is None for action in self._actions):
+        actions = [a for a in self._actions if a.arguments is not None or a.status != "malformed"]
+        if any(action.arguments is None for action in actions):
             return None
         found: list[Action] = []
         seen: defaultdict[str, set[str]] = defaultdict(set)
-        for action in self._actions:
+        for action in actions:
             arguments = json.dumps(action.arguments, sort_keys=True)
             if arguments in seen[action.tool]:
                 found.append(action)
@@ -49,7 +50,7 @@ class Workload:
     @cached_property
     def samples(self) -> dict[str, list[float]]:
         """The values of single calls, by the name of the metric that is their mean."""
-        calls = self._calls
+        calls = [call for call in self._calls if call.finish != "error"]  # as traces mark them
         series: dict[str, list[float | None]] = {
             "llm_call_seconds": [call.seconds for call in calls],
             "ttft_seconds": [call.ttft_seconds for call in calls],
