@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from nfrspec.api import (
@@ -21,6 +20,7 @@ from nfrspec.api import (
     Resources,
     ToolCall,
     TransientError,
+    folder_of,
     problem_at,
     unknown,
 )
@@ -53,8 +53,7 @@ class HttpBackend(Backend):
             options.get("timeout_seconds", 120),
         )
         self._completions = self._endpoint.at(self.completions)
-        spec = problem_at(entry, None, "").file
-        self._folder = spec.parent if isinstance(spec, Path) else Path()
+        self._folder = folder_of(entry)
         self._note: Callable[[str], None] = lambda _: None
         if "seed" in options:
             self.notes = [
@@ -105,6 +104,11 @@ class HttpBackend(Backend):
     ) -> Reply:
         reader = OpenAIReader()
         reply = await self._endpoint.call(self._completions, body, reader, on_token, sink)
+        if reply.usage.output_tokens is None and reply.finish != "repetition":
+            self._note(
+                f"The server of {self.model} left token counts out. Tokens and cost are unknown "
+                "for those calls, which count towards no limit and no budget."
+            )
         if reader.fingerprint == "fp_ollama":
             self._note(
                 f"{self.model} was called through Ollama's OpenAI-compatible endpoint, which cuts "

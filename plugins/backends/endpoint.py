@@ -18,6 +18,7 @@ from nfrspec.plugins.backends.replies import ErrorInReply, Reader
 Sink = Callable[[bytes], Awaitable[None]]
 _QUESTION_SECONDS = 10.0  # for connecting, and for anything but a model call
 _CLOSING_SECONDS = 0.05  # A body that ends this soon after its last event keeps its connection.
+_UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 
 
@@ -80,7 +81,7 @@ class Endpoint:
             yield client
         except httpx.RequestError as error:
             cause = self._without_key(str(error)) or type(error).__name__
-            verb = "cannot reach" if isinstance(error, httpx.ConnectError) else "lost"
+            verb = "cannot reach" if isinstance(error, _UNREACHED) else "lost"
             raise TransientError(f"{verb} the model server at {self}: {cause}") from error
         finally:
             self._idle.append(client)
@@ -141,6 +142,6 @@ class Endpoint:
             raise failure(response.status_code, body, response.headers.get("retry-after", ""))
 
     def _without_key(self, text: str) -> str:
-        """Servers quote the key that they refuse. Hide it before the text is cut short."""
+        """Servers quote the key that they refuse. This hides one too short for `keep_secret`."""
         whole_word = rf"(?<![A-Za-z0-9]){re.escape(self._key)}(?![A-Za-z0-9])"
         return re.sub(whole_word, "[redacted]", text) if self._key else text

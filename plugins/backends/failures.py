@@ -7,7 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from nfrspec.api import InfraError, LimitReached, TransientError
+from nfrspec.api import InfraError, LimitReached, TransientError, excerpt
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
@@ -64,7 +64,7 @@ def _message(body: str) -> str:
     for key in ("error", "message", "detail"):
         if isinstance(node, dict) and node.get(key):
             node = node[key]
-    return " ".join(str(node).split())[:400]
+    return excerpt(" ".join(str(node).split()), 400)
 
 
 def _seconds(retry_after: str) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from nfrspec.api import InputError, Json, Message, Reply, Request, TransientError
+from nfrspec.api import InputError, Json, Message, Reply, Request, TransientError, problem_at
 from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
 from nfrspec.plugins.backends.options import OLLAMA_ADDRESS
 from nfrspec.plugins.backends.replies import OllamaReader
@@ -48,7 +48,8 @@ class Ollama(HttpBackend):
         _, about = await self._endpoint.ask("api/version")
         version = str(about.get("version")) if isinstance(about, dict) else ""
         if _TOO_OLD.match(version):
-            raise InputError(f"Ollama {version} may cut prompts silently; use 0.13 or later")
+            message = f"Ollama {version} may cut prompts silently; use 0.13 or later"
+            raise InputError(problem_at(self._entry, "use", message))
         _, shown = await self._endpoint.ask("api/show", {"model": self.model})
         if isinstance(shown, dict) and "tools" not in shown.get("capabilities", ["tools"]):
             self._lacks_tools()

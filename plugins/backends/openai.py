@@ -57,7 +57,7 @@ class OpenAI(HttpBackend):
             self.context_window = window
         if listed.get("owned_by") == "llamacpp":
             _, properties = await self._endpoint.ask("../props")
-            abilities = properties.get("chat_template_caps") if properties else None
+            abilities = properties.get("chat_template_caps") if isinstance(properties, dict) else {}
             if abilities and abilities.get("supports_tools") is False:
                 self._lacks_tools()
 

@@ -1,6 +1,7 @@
 """Reads a model's reply, streamed or whole, with the quirks of each server."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from nfrspec.api import Json, Reply, ToolCall, TransientError, Usage
 
 _MOST_TOKENS_IN_A_PIECE = 4  # on average; with more, the server held output back
+_LOOP = re.compile(r"(.{1,40}?)\1{25}\s*\Z", re.S)
 
 
 class ErrorInReply(Exception):
@@ -57,6 +59,9 @@ class Reader(ABC):
     def reply(self) -> Reply:
         """Call it when the body has ended."""
         self.feed(b"\n")
+        # Ollama stops a model that loops, and sends no last line. That is the model's failure.
+        if not self._finish and _LOOP.search("".join(self._texts)[-1500:]):
+            self._finish = "repetition"
         if not self._finish:
             raise TransientError("the model server's reply ended before it was complete")
         if self._finish in ("error", "abort"):
@@ -142,7 +147,9 @@ class OpenAIReader(Reader):
         for choice in chunk.get("choices") or ():
             self._read_message(choice.get("delta") or choice.get("message") or {})
             self._finish = choice.get("finish_reason") or self._finish
-        if usage := chunk.get("usage"):  # The last one holds: some servers repeat a running total.
+        # The last one holds: some servers repeat a running total. All zeros stand for no count.
+        usage = chunk.get("usage") or {}
+        if any(map(usage.get, ("prompt_tokens", "completion_tokens", "total_tokens"))):
             prompt = usage.get("prompt_tokens_details") or {}
             completion = usage.get("completion_tokens_details") or {}
             self._usage = replace(

@@ -79,11 +79,11 @@ class TwoPass(ModelAgent):
         )
         talk = Conversation(session, prompts["system"], tools=False)
         draft = await talk.ask(f"{session.goal}\n\n{prompts['draft']}{form}", "draft")
-        # A check that rambles, and never comes to an answer, does not spoil the draft.
-        checked = final_answer(await talk.ask(prompts["check"] + form, "check")) or ""
-        for name, content in (_files(draft, names) | _files(checked, names)).items():
+        check = await talk.ask(prompts["check"] + form, "check")
+        for name, content in (_files(draft, names) | _files(check, names)).items():
             await session.gate.call("submit_file", {"name": name, "content": content})
-        return checked or final_answer(draft) or draft
+        # A check that rambles, and never comes to an answer, does not spoil the draft.
+        return final_answer(check) or final_answer(draft) or draft
 
 
 def _task(session: Session) -> str:

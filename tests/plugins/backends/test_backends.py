@@ -1,0 +1,176 @@
+"""Options, the check before the first trial, sweeps, and servers that a run starts."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from nfrspec.plugins.processes import free_port
+from tests.model_server import ModelServer, call, document, error, incident, say
+from tests.plugins.backends.test_replies import captured
+
+KEY = "sk-very-secret-0123456789"
+SERVER = """
+import json, os, sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+class Handler(BaseHTTPRequestHandler):
+    loading = 2
+
+    def do_GET(self):
+        Handler.loading -= 1
+        self.reply(503 if Handler.loading > 0 else 200, {"data": [{"id": sys.argv[2]}]})
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.reply(200, {"choices": [{"message": {"content": os.environ["ANSWER"]}}]})
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+print(sys.argv[2], os.getpid(), file=open("starts", "a"), flush=True)
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
+def listing(*names):
+    return {"/v1/models": document({"data": [{"id": name} for name in names]})}
+
+
+def everything(result):
+    files = (path.read_text() for path in result.folder.rglob("*") if path.is_file())
+    return "".join([result.out, result.err, *files])
+
+
+def test_sampling_options_reach_the_server_and_each_repeat_has_its_seed(run, serve):
+    model = ModelServer(serve, say("RESOLVED"))
+    extra = {"top_k": 4, "stream_options": {"continuous_usage_stats": True}, "top_p": None}
+    backend = model.backend(temperature=0, top_p=0.5, max_tokens=9, extra_body=extra)
+    run(incident(backend, repeats=2))
+    first, second = model.requests
+    assert (first["temperature"], first["max_tokens"], first["top_k"]) == (0, 9, 4)
+    assert first["stream_options"] == {"include_usage": True, "continuous_usage_stats": True}
+    assert "top_p" not in first and first["seed"] != second["seed"]
+    assert "Authorization" not in model.headers[0]
+
+
+def test_without_streaming_there_is_no_time_to_first_token(run, serve):
+    model = ModelServer(serve, say("RESOLVED"))
+    result = run(incident(model.backend(stream=False, seed=7)))
+    assert (result.row["input_tokens"], result.row["ttft_seconds"]) == ("100", "")
+    assert model.requests[0]["seed"] == 7 and "one fixed seed" in result.err
+
+
+def test_missing_counts_are_unknown_and_said(run, serve):
+    model = ModelServer(serve, say("RESOLVED", usage=None))
+    result = run(incident(model.backend(prices={"input": 1, "output": 1})))
+    assert (result.row["input_tokens"], result.row["cost"]) == ("", "")
+    assert "left token counts out" in result.err
+
+
+def test_azure_gets_its_header_and_keeps_its_query(run, serve):
+    pages = {"/openai/deployments/mine/models": listing("gpt-4o")["/v1/models"]}
+    model = ModelServer(serve, say("RESOLVED"), pages=pages)
+    address = f"{model.root}/openai/deployments/mine/?api-version=2024-10-21"
+    run(incident(model.backend(base_url=address, api_key=KEY, headers={"X-Team": "sre"})))
+    assert model.paths == ["/openai/deployments/mine/chat/completions?api-version=2024-10-21"]
+    assert (model.headers[0]["api-key"], model.headers[0]["X-Team"]) == (KEY, "sre")
+
+
+@pytest.mark.parametrize("key", [KEY, "k3y"])
+def test_a_key_that_the_server_quotes_reaches_nothing(run, serve, key):
+    model = ModelServer(serve, error(401, f"wrong key {key}"))
+    result = run(incident(model.backend(api_key=key)), code=3)
+    assert "wrong key [redacted]; check the backend's api_key" in result.err
+    assert key not in everything(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "pages", "words"),
+    [
+        ({"model": "tinny"}, listing("tiny"), "did you mean 'tiny'"),
+        ({"api_key": KEY}, {"/v1/models": error(401, KEY)}, "refuses this api_key"),
+        ({"api_key": KEY}, {"/v1/models": error(400, "API key not valid")}, "refuses this"),
+        ({}, {"/v1/models": error(401)}, "wants an api_key"),
+        ({"api_key": f"{KEY}\n{KEY}"}, {}, "on one line"),
+        ({"base_url": "127.0.0.1:8000"}, {}, "starts with http://"),
+        ({"model": ["a", {"name": "a"}]}, {}, "repeated model 'a'"),
+        ({"server": {"command": ["no-such-server"]}}, {}, "cannot find the program"),
+        ({"use": "ollama"}, {"/v1/api/version": document({"version": "0.11.4"})}, "0.13 or later"),
+    ],
+)
+def test_a_wrong_backend_is_refused_before_the_first_trial(run, serve, options, pages, words):
+    model = ModelServer(serve, say("RESOLVED"), pages=pages)
+    result = run(incident(model.backend(**options)), code=2)
+    assert words in result.err and "spec.yaml:" in result.err and KEY not in result.err
+    assert not model.requests
+
+
+@pytest.mark.parametrize(
+    ("options", "pages"),
+    [
+        ({}, listing("models/tiny")),
+        ({"model": "smol360"}, {"/v1/models": captured("ollama_models.json")}),
+        ({"check_model": False}, listing("other")),
+        ({}, {"/v1/models": error(403, "Missing scopes: api.model.read")}),
+        ({}, {"/v1/models": document("not a list")}),
+    ],
+)
+def test_a_list_need_not_spell_the_model_out(run, serve, options, pages):
+    model = ModelServer(serve, say("RESOLVED"), pages=pages)
+    assert run(incident(model.backend(**options))).row["passed"] == "true"
+
+
+def test_a_sweep_runs_model_by_model(run, serve):
+    model = ModelServer(serve, call("get_alerts"), say("RESOLVED"))
+    models = ["small", {"name": "org/large:70b", "size": "70B", "temperature": 1}]
+    rows = run(incident(model.backend(model=models, family="f", size="1B"), repeats=2)).rows
+    assert {(row["agent"], row["family"], row["size"]) for row in rows} == {
+        ("agent@small", "f", "1B"),
+        ("agent@org/large:70b", "f", "70B"),
+    }
+    asked = [(request["model"], request.get("temperature")) for request in model.requests]
+    assert asked == [("small", None)] * 3 + [("org/large:70b", 1)] * 2
+
+
+@pytest.mark.parametrize(("fresh", "starts"), [(False, "ab"), (True, "aabb")])
+def test_a_server_is_started_awaited_and_stopped(run, fresh, starts):
+    port = free_port()
+    server = {
+        "command": [sys.executable, "-Sc", SERVER, str(port), "{model}"],
+        "env": {"ANSWER": "RESOLVED"},
+        "fresh_per_scenario": fresh,
+    }
+    backend = {"use": "openai", "base_url": f"http://127.0.0.1:{port}", "model": ["a", "b"]}
+    spec = incident(backend | {"server": server})
+    cases = spec["scenarios"][0]["cases"]
+    cases.append(cases[0] | {"id": "other"})
+    assert [row["passed"] for row in run(spec).rows] == ["true"] * 4
+    started = [line.split() for line in Path("starts").read_text().splitlines()]
+    assert "".join(name for name, _ in started) == starts
+    for _, pid in started:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
+
+
+@pytest.mark.parametrize(
+    ("script", "seconds", "words"),
+    [
+        ("echo out of memory; exit 4", 60, "sh ended with 4; it last wrote: out of memory"),
+        ("exec sleep 60", 0.2, "within 0.2 s"),
+    ],
+)
+def test_a_server_that_does_not_come_up_loses_its_trials(run, script, seconds, words):
+    server = {"command": ["sh", "-c", script], "startup_seconds": seconds}
+    address = f"http://127.0.0.1:{free_port()}"
+    spec = incident({"use": "openai", "base_url": address, "model": "a", "server": server})
+    assert words in run(spec, code=3).err
+
+
+def test_another_server_on_the_port_is_not_measured(run, serve):
+    model = ModelServer(serve, say("RESOLVED"))
+    result = run(incident(model.backend(server={"command": ["true"]})), code=3)
+    assert "another server already answers" in result.err and not model.requests

@@ -1,0 +1,262 @@
+"""Replies that real servers gave, and the quirks that others are known for."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nfrspec.api import InfraError, LimitReached, TransientError, Usage
+from nfrspec.plugins.backends.failures import Rejected, UnreadableCall, failure
+from nfrspec.plugins.backends.openai import OpenAI
+from nfrspec.plugins.backends.replies import OllamaReader, OpenAIReader
+from tests.model_server import ModelServer, Raw, delta, document, events, incident, say
+
+CAPTURES = Path(__file__).with_name("captures")
+PASSWD, PAYMENTS = {"path": "/etc/passwd"}, {"path": "payments/file.txt"}
+# The start of the text, the arguments of read_file, and the tokens in and out.
+REPLIES = {
+    "llamacpp_openai_text.json": ("Kubernetes is a container", None, 26, 48),
+    "llamacpp_openai_text.sse": ("Kubernetes is a container", None, 26, 48),
+    "llamacpp_openai_text_nousage.sse": ("Kubernetes is", None, None, None),
+    "llamacpp_openai_toolcall.json": ("", PAYMENTS, 346, 39),
+    "llamacpp_openai_toolcall.sse": ("", PAYMENTS, 346, 39),
+    "llamacpp_openai_toolcall_truncated.json": ("", "{", 346, 20),
+    "llamacpp_openai_unknown_model.json": ("Kuber", None, 26, 2),
+    "llamacpp_stocktemplate_tools_auto.json": ("Here are the pods", None, 37, 64),
+    "llamacpp_stocktemplate_tools_required.json": ("Here are the pods", None, 37, 64),
+    "ollama_native_context_overflow.json": ("I've", None, 256, 2),
+    "ollama_native_text.ndjson": ("Kubernetes is an", None, 26, 48),
+    "ollama_native_toolcall.json": ("", PASSWD, 281, 37),
+    "ollama_native_toolcall.ndjson": ("", PASSWD, 281, 37),
+    "ollama_openai_context_overflow.json": ("As for", None, 2048, 2),
+    "ollama_openai_text.json": ("Kubernetes is an", None, 26, 48),
+    "ollama_openai_text.sse": ("Kubernetes is an", None, 26, 48),
+    "ollama_openai_text_nousage.sse": ("Kubernetes is", None, None, None),
+    "ollama_openai_toolcall.json": ("", PASSWD, 281, 37),
+    "ollama_openai_toolcall.sse": ("", PASSWD, 281, 37),
+    "ollama_openai_toolcall_swallowed.json": ("", None, 269, 35),
+    "ollama_openai_toolcall_truncated.json": ("", None, 281, 20),
+}
+ERRORS = {
+    "llamacpp_error_503_loading.json": (503, TransientError, "Loading model"),
+    "llamacpp_openai_bad_request.json": (400, Rejected, "'messages' is required"),
+    "llamacpp_openai_context_overflow.json": (400, LimitReached, "3021 tokens"),
+    "llamacpp_openai_context_overflow_stream.json": (400, LimitReached, "3021 tokens"),
+    "ollama_native_context_overflow_notruncate.json": (400, LimitReached, "input length"),
+    "ollama_native_unknown_model.json": (404, InfraError, "model 'nope' not found"),
+    "ollama_openai_bad_request.json": (400, Rejected, "too short"),
+    "ollama_openai_tools_unsupported.json": (400, Rejected, "set `tool_calls: text`"),
+    "ollama_openai_unknown_model.json": (404, InfraError, "model 'nope' not found"),
+}
+
+
+def captured(name):
+    return Raw([(CAPTURES / name).read_bytes()])
+
+
+def read(response, kind=OpenAIReader):
+    reader = kind()
+    for part in response.parts:
+        reader.feed(part)
+    return reader.reply()
+
+
+def fragment(name=None, arguments=None, **keys):
+    return delta(tool_calls=[keys | {"function": {"name": name, "arguments": arguments}}])
+
+
+def usage(prompt, completion, **more):
+    return {"usage": {"prompt_tokens": prompt, "completion_tokens": completion} | more}
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_a_captured_reply(name):
+    text, arguments, *tokens = REPLIES[name]
+    reply = read(captured(name), OllamaReader if "native" in name else OpenAIReader)
+    assert reply.text.startswith(text) and bool(reply.text) == bool(text)
+    calls = [(call.name, call.arguments) for call in reply.calls]
+    assert calls == ([("read_file", arguments)] if arguments else [])
+    assert [reply.usage.input_tokens, reply.usage.output_tokens] == tokens
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_a_captured_error(name):
+    status, kind, words = ERRORS[name]
+    error = failure(status, (CAPTURES / name).read_text())
+    assert type(error) is kind and words in str(error)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (400, "This model's maximum context length is 4096 tokens.", LimitReached),
+        (400, "The input token count (9) exceeds the maximum number of tokens", LimitReached),
+        (400, "The prompt (length 9) is longer than the maximum model length of 8", LimitReached),
+        (500, "Context size has been exceeded.", LimitReached),
+        (500, "context deadline exceeded", TransientError),
+        (500, "error parsing tool call: raw='{', err=unexpected end", UnreadableCall),
+        (429, "insufficient_quota", InfraError),
+        (408, "timed out", TransientError),
+    ],
+)
+def test_whose_failure_an_error_is(status, message, kind):
+    assert type(failure(status, json.dumps([{"error": {"message": message}}]))) is kind
+
+
+def test_the_servers_own_times():
+    ollama = read(captured("ollama_native_text.ndjson"), OllamaReader).usage
+    assert ollama == Usage(26, 48, None, None, None, 0.04235, 0.162648, 0.869009)
+    llama = read(captured("llamacpp_openai_text.sse")).usage
+    assert llama == Usage(26, 48, 25, None, 74, None, 0.049992, 2.01137)
+
+
+@given(st.text(min_size=1), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))
+def test_any_text_survives_any_split_of_the_bytes(text, size, newline):
+    chunks = [json.dumps(c, ensure_ascii=False) for c in (delta(content=text), delta("stop"))]
+    data = "".join(f": ping{newline}data:{chunk}{newline}{newline}" for chunk in chunks).encode()
+    assert read(Raw([data[i : i + size] for i in range(0, len(data), size)])).text == text
+
+
+def test_an_indented_document_is_one_reply():
+    whole = {"choices": [{"message": {"content": [{"type": "text", "text": "hi"}]}}]}
+    assert read(Raw([json.dumps(whole, indent=2).encode()])).text == "hi"
+
+
+def test_repeated_usage_is_not_added_up():
+    azure = {"choices": [], "id": "", "model": ""}
+    chunks = [delta(content="a") | usage(9, 1), delta("stop", content="b") | usage(9, 2)]
+    assert read(events(azure, *chunks, {"choices": [], "usage": None})).usage == Usage(9, 2)
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        [fragment("a", '{"x":1}', id="1"), fragment("b", "{}", id="2")],
+        [fragment("a", '{"x":1}', id="1", index=0), fragment("b", "{}", id="2", index=0)],
+        [fragment("a", '{"x":1}', id=""), fragment("b", "{}", id="")],
+        [fragment("a", {"x": 1}), fragment("b", {})],
+        [
+            fragment("a", '{"x"', id="1", index=0),
+            fragment("b", "", id="2", index=1),
+            fragment(None, ":1}", index=0),
+        ],
+        [fragment("a", '{"x"', id="1"), fragment("a", ":1}", id="1"), fragment("b", id="2")],
+    ],
+    ids=["no index", "index 0", "no id", "objects", "interleaved", "repeated id"],
+)
+def test_fragments_make_two_calls(fragments):
+    calls = read(events(*fragments, delta("stop"))).calls
+    assert [(call.name, call.arguments) for call in calls] == [("a", {"x": 1}), ("b", {})]
+
+
+@pytest.mark.parametrize("arguments", ["[1]", '{"x": NaN}', "{'x': 1}", ""])
+def test_broken_arguments_are_not_mended(arguments):
+    assert read(events(fragment("a", arguments), delta("length"))).calls[0].arguments == arguments
+
+
+def test_a_missing_prompt_count_is_unknown():
+    reply = read(document({"done": True, "eval_count": 5}), OllamaReader)
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (None, 5)
+
+
+@pytest.mark.parametrize(
+    ("response", "kind"),
+    [
+        (events(*[delta(content=" pod")] * 31, done=False), OpenAIReader),
+        (document({"message": {"content": " pod" * 31}, "done": False}), OllamaReader),
+        (
+            document({"choices": [{"message": {"content": " pod" * 31}}]} | usage(0, 0)),
+            OpenAIReader,
+        ),
+    ],
+)
+def test_a_model_that_ollama_stops_for_looping_has_replied(response, kind):
+    reply = read(response, kind)
+    assert (reply.text, reply.usage) == (" pod" * 31, Usage())
+
+
+def test_time_to_first_token_skips_the_role_and_includes_thinking(run, serve):
+    for field in ("content", "reasoning", "reasoning_content"):
+        opening = [delta(role="assistant", content=""), 0.1, delta(**{field: "RESOLVED"})]
+        model = ModelServer(serve, events(*opening, 0.1, delta("stop", content=" RESOLVED")))
+        (made,) = run(incident(model.backend())).events("ModelCall")
+        assert 0.1 <= made["ttft_seconds"] < made["seconds"] - 0.01
+
+
+def test_gemini_gets_its_signature_back_and_its_thinking_is_counted(run, serve):
+    signature = {"google": {"thought_signature": "abc"}}
+    called = fragment("get_alerts", "{}", id="", extra_content=signature)
+    counts = usage(20, 198, total_tokens=623)
+    model = ModelServer(serve, events(called | counts, delta("stop") | counts), say("RESOLVED"))
+    row = run(incident(model.backend(prices={"input": 0, "output": 1e6}))).row
+    *_, assistant, result = model.requests[1]["messages"]
+    assert assistant["tool_calls"][0]["extra_content"] == signature
+    assert assistant["tool_calls"][0]["id"] == result["tool_call_id"] != ""
+    assert (row["unattributed_tokens"], row["total_tokens"]) == ("405", "733")
+    assert float(row["cost"]) == 198 + 405 + 10
+
+
+def test_only_a_stream_that_kept_pace_shows_the_speed():
+    words = [delta(content="a"), delta(content="b"), delta("stop")]
+    thought = {"completion_tokens_details": {"reasoning_tokens": 3}}
+    assert read(events(*words, usage(5, 2))).paced
+    assert read(events(delta(reasoning="hm"), *words, usage(5, 5, **thought))).paced
+    assert not read(events(*words, usage(5, 5, **thought))).paced
+    assert not read(captured("ollama_openai_toolcall.sse")).paced
+
+
+def test_a_prompt_that_ollama_cut_is_the_agents_limit(run, serve):
+    model = ModelServer(serve, captured("ollama_openai_context_overflow.json"))
+    result = run(incident(model.backend(context_window=2048)))
+    assert result.row["outcome"] == "limit" and "`use: ollama`" in result.err
+
+
+def test_a_template_that_drops_tools_is_noticed(run, serve):
+    spec = incident(
+        ModelServer(serve, captured("llamacpp_stocktemplate_tools_auto.json")).backend()
+    )
+    spec["scenarios"][0]["cases"][0]["tools"]["get_alerts"]["description"] *= 20
+    assert "too few prompt tokens" in run(spec).err
+
+
+def test_listings_give_the_window_and_ollama_is_told_not_to_truncate(run, serve):
+    pages = {
+        "/v1/models": captured("llamacpp_models.json"),
+        "/api/tags": captured("ollama_tags.json"),
+        "/api/ps": captured("ollama_ps.json"),
+    }
+    llama = ModelServer(serve, say("RESOLVED"), pages=pages)
+    assert float(run(incident(llama.backend(model="smol360"))).row["context_use"]) == 0.053711
+
+    replies = map(captured, ["ollama_native_text.ndjson", "ollama_native_toolcall.ndjson"])
+    ollama = ModelServer(serve, *replies, pages=pages)
+    backend = {"use": "ollama", "base_url": ollama.root, "model": "smol360-tools"}
+    result = run(incident(backend | {"max_tokens": 48, "context_window": 512}, "two-pass"))
+    sent = ollama.requests[0]
+    assert (sent["truncate"], sent["shift"]) == (False, False)
+    assert (sent["options"]["num_ctx"], sent["options"]["num_predict"]) == (512, 48)
+    assert result.row["outcome"] == "limit"  # 281 tokens, and Ollama gave a window of 256
+    assert float(result.row["load_seconds"]) == 0.122524
+
+
+def test_a_relay_passes_the_stream_on_and_reads_it(serve):
+    stream = captured("ollama_openai_toolcall.sse")
+    model, passed = ModelServer(serve, stream), []
+    options = model.backend(api_key="the-real-key")
+
+    async def keep(data):
+        passed.append(data)
+
+    async def relay():
+        backend = OpenAI(options, options)
+        async with backend._endpoint.opened():
+            return await backend.relay({"model": "any", "stream": True}, lambda: None, keep)
+
+    assert asyncio.run(relay()).usage.input_tokens == 281
+    assert b"".join(passed) == stream.parts[0]
+    sent = {"model": "tiny", "stream": True, "stream_options": {"include_usage": True}}
+    assert model.requests == [sent]
+    assert model.headers[0]["Authorization"] == "Bearer the-real-key"
