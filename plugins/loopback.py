@@ -20,7 +20,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nfrspec.api import InfraError, keep_secret
+from nfrspec.api import InfraError, describe, keep_secret
 
 HOST = "127.0.0.1"
 # Gives a Starlette response, or any other ASGI app to answer with.
@@ -36,10 +36,13 @@ class Endpoint:
 
 
 @asynccontextmanager
-async def serve(handler: Handler, *, tls: bool = False) -> AsyncIterator[Endpoint]:
-    """Serve on a free port with a new token. On exit both die, and so do requests under way.
+async def serve(
+    handler: Handler, *, tls: bool = False, grace_seconds: float = 0
+) -> AsyncIterator[Endpoint]:
+    """Serve on a free port with a new token. On exit both die.
 
-    A fault in the handler is ours, so it is raised on exit as an `InfraError`.
+    Requests that are under way then are cancelled, after `grace_seconds`. A fault in the handler
+    is ours, so it is raised on exit as an `InfraError`.
     """
     token = secrets.token_hex(24)
     keep_secret(token)
@@ -84,10 +87,10 @@ async def serve(handler: Handler, *, tls: bool = False) -> AsyncIterator[Endpoin
             yield Endpoint(f"http{'s' * tls}://{HOST}:{port}", port, token, certificate)
         finally:
             fault = faults[0] if faults else None
-            await _stop(server)
+            await _stop(server, grace_seconds)
             task = asyncio.current_task()
             if fault and task and not task.cancelling():
-                raise InfraError(f"a proxy broke: {type(fault).__name__}: {fault}") from fault
+                raise InfraError(f"a proxy broke: {describe(fault)}") from fault
 
 
 def refusal(status: int, message: str) -> JSONResponse:
@@ -96,14 +99,18 @@ def refusal(status: int, message: str) -> JSONResponse:
     return JSONResponse({**kubernetes, "message": message, "error": {"message": message}}, status)
 
 
-async def _stop(server: uvicorn.Server) -> None:
+async def _stop(server: uvicorn.Server, grace_seconds: float) -> None:
     for listening in server.servers:
         listening.close()
     for connection in list(server.server_state.connections):
         connection.transport.abort()
     requests = list(server.server_state.tasks)
-    for request in requests:
-        request.cancel()
+    try:
+        if requests and grace_seconds:
+            await asyncio.wait(requests, timeout=grace_seconds)
+    finally:
+        for request in requests:
+            request.cancel()
     await asyncio.gather(*requests, return_exceptions=True)
 
 

@@ -8,13 +8,7 @@ import stat
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import (
-    AbstractContextManager,
-    AsyncExitStack,
-    asynccontextmanager,
-    nullcontext,
-    suppress,
-)
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -125,21 +119,30 @@ async def run_program(
     seconds: float | None = None,
     max_bytes: int = MAX_BYTES,
     pass_fds: Sequence[int] = (),
-    overhead: Callable[[], AbstractContextManager[None]] = nullcontext,
+    on_start: Callable[[], None] = lambda: None,
+    on_stderr: Callable[[bytes], None] = lambda _: None,
 ) -> Finished:
-    """Run a program to its end, with `text` as its input. `overhead` surrounds its launch."""
+    """Run a program to its end, with `text` as its input."""
     stdout, stderr = bytearray(), bytearray()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     in_time = False
-    async with AsyncExitStack() as readers, AsyncExitStack() as running:
-        with overhead():
-            kept = _kept(argv, env, pass_fds, cwd=cwd, **pipes)
-            process, line = await running.enter_async_context(kept)
+
+    async def keep(stream: asyncio.StreamReader, kept: bytearray) -> None:
+        while chunk := await stream.read(65536):
+            kept += chunk[: max_bytes + 1 - len(kept)]
+            if kept is stderr:
+                on_stderr(chunk)
+
+    async with (
+        AsyncExitStack() as readers,
+        _kept(argv, env, pass_fds, cwd=cwd, **pipes) as (process, line),
+    ):
+        on_start()
         assert process.stdin and process.stdout and process.stderr
         process.stdin.write(text.encode(errors="replace"))
         process.stdin.close()
         for stream, data in ((process.stdout, stdout), (process.stderr, stderr)):
-            reader = asyncio.create_task(_keep(stream, data, max_bytes + 1))
+            reader = asyncio.create_task(keep(stream, data))
             readers.callback(reader.cancel)
             readers.push_async_callback(asyncio.wait, [reader], timeout=2)
         with suppress(TimeoutError):
@@ -148,11 +151,6 @@ async def run_program(
     out, err = (data[:max_bytes].decode(errors="replace") for data in (stdout, stderr))
     cut = max(len(stdout), len(stderr)) > max_bytes
     return Finished(process.returncode if in_time else None, out, err, cut)
-
-
-async def _keep(stream: asyncio.StreamReader, kept: bytearray, limit: int) -> None:
-    while chunk := await stream.read(65536):
-        kept += chunk[: limit - len(kept)]
 
 
 def left_behind(path: Path, max_bytes: int = MAX_BYTES) -> bytes | None:
