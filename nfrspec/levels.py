@@ -137,7 +137,7 @@ def _with_coverage(
 
 def _blocks(finding: Finding, dimension: Dimension) -> int | None:
     """The lowest level that this finding keeps the agent from."""
-    if finding.status == "met" or (finding.criterion.if_applicable and finding.applies):
+    if finding.status == "met" or (finding.criterion.if_applicable and not finding.applies):
         return None
     if finding.status == "not_assessed":
         return max(finding.criterion.level, dimension.required_from)
