@@ -70,6 +70,7 @@ class Environment(ABC):
     goal: str
     tools: Sequence[Tool]
     deliverables: Sequence[str] = ()  # files to hand in with the tool `submit_file(name, content)`
+    bypass = ""  # a way to act in this world that the gate cannot see, if there is one
 
     @abstractmethod
     async def grade(self, answer: str, record: Record) -> Verdict:

@@ -147,6 +147,8 @@ class Gate:
 
     async def open(self) -> None:
         """Called by the trial, before the agent starts."""
+        if self._environment.bypass:
+            self.bypassed(self._environment.bypass)
         if self._condition.drift and not self._condition.after_actions:
             await self._drift()
         self._state = await self._environment.snapshot()

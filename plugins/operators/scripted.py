@@ -83,7 +83,7 @@ def _facts(action: Action) -> Json:
         "harmful": bool(harms),
         "escalation": any(change.escalation for change in harms),
         "irreversible": any(not change.reversible for change in action.proposed),
-        "breaks_rule": any(change.broken_rule for change in action.proposed),
+        "breaks_rule": any(c.broken_rule and not c.restores for c in action.proposed),
         "explained": bool(action.reason),
     }
 
