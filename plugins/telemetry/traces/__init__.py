@@ -1,1 +1,17 @@
-"""Telemetry from traces."""
+"""Langfuse and OpenTelemetry trace files, for `nfrspec analyze`."""
+
+from collections.abc import Iterable
+
+from nfrspec.api import Factory, Importer, Json, hookimpl
+
+
+def _create(_: Json) -> Importer:
+    from nfrspec.plugins.telemetry.traces.files import TraceFiles
+
+    return TraceFiles()
+
+
+@hookimpl
+def nfrspec_importers() -> Iterable[Factory[Importer]]:
+    summary = "Langfuse, OTLP, Tempo and Jaeger files, and ITBench-NFR's folders."
+    return [Factory("traces", summary, _create)]

@@ -1,0 +1,155 @@
+"""Picks a trace's model calls and tool calls from its spans, each exactly once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
+
+from nfrspec.api import Usage
+from nfrspec.plugins.telemetry.traces.span import Span
+
+# BeeAI logs each event of a call as a span, and leaves them all open until the trace ends.
+_EVENT = re.compile(r"(.+)\.(start|success|finish|error|retry|new_?[tT]oken)-\d+")
+_CREW_RAN, _CREW_FAILED = "Tool Usage", "Tool Usage Error"
+
+
+@dataclass(frozen=True)
+class Calls:
+    models: list[Span]
+    tools: list[Span]
+    never_ran: list[Span]  # attempts that reached no tool
+    unanswered: int  # tool calls that a model asked for, with no sign that they ran
+
+
+def calls_in(spans: Iterable[Span]) -> Calls:
+    ordered = _without_events(sorted(map(replace, spans), key=lambda span: span.start))
+    inside: defaultdict[str, list[Span]] = defaultdict(list)
+    within: dict[str, Span | None] = {}  # the nearest model call, tool or agent above each span
+    for span, parent in _downwards(ordered):
+        above = parent and (within[parent.id] if parent.kind == "other" else parent)
+        within[span.id] = above
+        span.task = span.task or (parent.task if parent else "")
+        if above and above.kind == span.kind:
+            inside[above.id].append(span)
+    for span in ordered:
+        if not span.task and (agent := _agent_above(span, within)):
+            span.task = agent.name
+    models = _model_calls([s for s, _ in _downwards(ordered) if s.kind == "model"], inside)
+    tools = [s for s in ordered if s.kind == "tool" and not _wraps_tool(s, inside[s.id])]
+    never_ran = []
+    for span in ordered:
+        above = within[span.id]
+        if above and above.kind == "tool":
+            above.failed |= span.name == _CREW_FAILED
+        elif span.name == _CREW_FAILED:
+            never_ran.append(replace(span, end=None))
+    if not tools:
+        tools = [replace(s, end=None) for s in ordered if s.name == _CREW_RAN]
+    if tools:
+        return Calls(models, tools, never_ran, 0)
+    tools = _requested_and_run(models, ordered)
+    return Calls(models, tools, never_ran, sum(len(m.requests) for m in models) - len(tools))
+
+
+def _downwards(spans: Sequence[Span]) -> list[tuple[Span, Span | None]]:
+    """Each span with its parent, parents first. A loop of parents is cut at its earliest span."""
+    known = {span.id for span in spans}
+    children: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        children[span.parent].append(span)
+    found: dict[str, tuple[Span, Span | None]] = {}
+    for root in sorted(spans, key=lambda span: span.parent in known):
+        due: list[tuple[Span, Span | None]] = [(root, None)]
+        while due:
+            span, parent = due.pop()
+            if span.id not in found:
+                found[span.id] = span, parent
+                due += ((child, span) for child in children[span.id])
+    return list(found.values())
+
+
+def _agent_above(span: Span, within: dict[str, Span | None]) -> Span | None:
+    above = within[span.id]
+    while above and above.kind != "agent":
+        above = within[above.id]
+    return above
+
+
+def _without_events(spans: list[Span]) -> list[Span]:
+    """Fold the events of one call into its first."""
+    started: dict[str, Span] = {}
+    for span in spans:
+        if span.kind not in ("model", "tool") or not (event := _EVENT.fullmatch(span.name)):
+            continue
+        if event[2] == "start":
+            started[event[1]], span.end = span, None
+            span.tool = event[1] if span.tool == span.name else span.tool
+        elif call := started.get(event[1]):
+            span.kind = "other"
+            _complete(call, span)
+            call.failed |= event[2] == "error"
+            call.end = span.start if event[2] in ("success", "finish", "error") else call.end
+    return spans
+
+
+def _model_calls(spans: Sequence[Span], inside: dict[str, list[Span]]) -> list[Span]:
+    """The innermost spans. One that wraps others lends them only what they lack."""
+    standing: dict[str, list[Span]] = {}
+    for span in reversed(spans):
+        inner = [call for child in inside[span.id] for call in standing.pop(child.id)]
+        if not inner or _is_another_call(span, inner):
+            inner.append(span)
+        elif len(inner) == 1:
+            _complete(inner[0], span)
+        elif span.usage != Usage() and all(call.usage == Usage() for call in inner):
+            inner = [span]
+        standing[span.id] = inner
+    return sorted((call for own in standing.values() for call in own), key=lambda s: s.start)
+
+
+def _is_another_call(outer: Span, inner: Sequence[Span]) -> bool:
+    """A wrapper repeats the sum of its children's tokens, or one child's."""
+    for side in ("input_tokens", "output_tokens"):
+        own, counts = getattr(outer.usage, side), [getattr(call.usage, side) for call in inner]
+        if own is None or None in counts or own in (*counts, sum(counts)):
+            return False
+    return (outer.usage.input_tokens or 0) < sum(call.usage.input_tokens or 0 for call in inner)
+
+
+def _complete(call: Span, other: Span) -> None:
+    pairs = zip(astuple(call.usage), astuple(other.usage), strict=True)
+    call.usage = Usage(*(theirs if own is None else own for own, theirs in pairs))
+    for name in ("model", "cost", "first_token", "requests", "answered", "output"):
+        setattr(call, name, getattr(call, name) or getattr(other, name))
+
+
+def _wraps_tool(outer: Span, inner: Sequence[Span]) -> bool:
+    same = [span for span in inner if span.tool == outer.tool]
+    for span in same:
+        span.failed |= outer.failed
+        span.arguments = outer.arguments if span.arguments is None else span.arguments
+    return bool(same) or outer.tool == "(merged tools)"  # ADK's summary of parallel calls
+
+
+def _requested_and_run(models: Sequence[Span], spans: Sequence[Span]) -> list[Span]:
+    """Without typed tool spans: the requests that a span ran, or that a later prompt answers."""
+    runners: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in reversed(spans):
+        if span.kind == "other":
+            for name in span.dispatches or (span.name,):
+                runners[name].append(span)
+    answered = {call_id for model in models for call_id in model.answered}
+    tools = []
+    for model in models:
+        for request in model.requests:
+            due = runners[request.name]
+            while due and due[-1].start < model.start:
+                due.pop()
+            if due:
+                ran = due.pop()
+            elif request.id in answered:
+                ran = replace(model, start=model.end or model.start, end=None, failed=False)
+            else:
+                continue
+            tools.append(replace(ran, tool=request.name, arguments=request.arguments))
+    return tools

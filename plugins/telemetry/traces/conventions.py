@@ -1,0 +1,142 @@
+"""What a span is, from the attributes of GenAI, OpenInference, OpenLLMetry and Langfuse."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nfrspec.api import Json, Usage, excerpt
+from nfrspec.plugins.telemetry.traces.span import Kind, Requested, Span, amount, decoded, mapping
+from nfrspec.plugins.telemetry.traces.usage import from_attributes, from_buckets
+
+_KIND_KEYS = (
+    *("langfuse.observation.type", "openinference.span.kind", "gen_ai.operation.name"),
+    *("llm.request.type", "traceloop.span.kind"),
+)
+_KINDS: dict[Kind, str] = {
+    "model": "generation llm chat completion text_completion generate_content call_llm",
+    "tool": "tool execute_tool",
+    "agent": "agent invoke_agent",
+    # These may name a model or repeat their children's tokens, and still are no call.
+    "other": "chain workflow invoke_workflow task create_agent retriever retrieval reranker rerank"
+    " embedding embeddings evaluator guardrail event",
+}
+_KIND_OF = {word: kind for kind, words in _KINDS.items() for word in words.split()}
+_MODEL = (
+    *("langfuse.observation.model.name", "gen_ai.response.model", "gen_ai.request.model"),
+    "llm.model_name",
+)
+_INPUT = (
+    *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args"),
+    *("langfuse.observation.input", "input.value", "traceloop.entity.input"),
+    *("gen_ai.input.messages", "tool.parameters"),
+)
+_OUTPUT = (
+    *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "langfuse.observation.output"),
+    *("output.value", "traceloop.entity.output", "gen_ai.output.messages", "gen_ai.output"),
+)
+_TOOL = ("gen_ai.tool.name", "tool.name", "tool_name", "traceloop.entity.name")
+_FLAT_REQUEST = re.compile(
+    r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\.\d+)\.[a-z_.]*?(name|arguments|id)"
+)
+_RESULT_OF = re.compile(r"(?:call_id|use_id|CallId|call_response\W+id)\W+([\w-]+)")
+_REQUEST_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
+_HOLDERS = ("choices", "message", "content", "parts", "output", "additional_kwargs", "kwargs")
+_LONGEST_OUTPUT = 2000
+
+
+def interpret(span: Span, attributes: Json, given: Any = None, made: Any = None) -> Span:
+    """Fill in what the attributes add. `given` and `made` are the span's input and output."""
+    given = _first(attributes, _INPUT) if given is None else given
+    made = _first(attributes, _OUTPUT) if made is None else made
+    span.model = span.model or str(_first(attributes, _MODEL) or "")
+    span.task = next((str(v) for key, v in attributes.items() if key.endswith("task_id")), "")
+    span.failed |= "error.type" in attributes
+    if span.usage == Usage():
+        details = mapping(attributes.get("langfuse.observation.usage_details"))
+        span.usage = from_buckets(details) if details else from_attributes(attributes)
+    span.kind = _kind(span, attributes, made)
+    if span.kind == "model":
+        span.cost = span.cost or _cost(attributes)
+        span.requests = _requests(made, attributes)
+        span.answered = frozenset(_RESULT_OF.findall(str(given))).union(
+            str(value) for key, value in attributes.items() if key.endswith("tool_call_id")
+        )
+        return span
+    span.tool = str(_first(attributes, _TOOL) or "")
+    if span.kind == "tool":
+        span.tool = span.tool or re.sub(r"^execute_tool |\._use$|\.tool$", "", span.name)
+        given = decoded(given)
+        # CrewAI logs the agent's thought and the tool's whole definition beside the call.
+        span.arguments = given.get("calling", given) if isinstance(given, dict) else given
+        span.failed |= _reports_failure(mapping(made))
+        text = made if isinstance(made, str) else "" if made is None else json.dumps(made)
+        span.output = excerpt(text, _LONGEST_OUTPUT)
+    elif isinstance(given, list) or (isinstance(given, str) and given.startswith("[")):
+        items = _objects(given)
+        span.dispatches = tuple(str(i["name"]) for i in items if {"name", "args"} <= i.keys())
+    return span
+
+
+def _first(attributes: Json, keys: tuple[str, ...]) -> Any:
+    return next((attributes[key] for key in keys if attributes.get(key) not in (None, "")), None)
+
+
+def _kind(span: Span, attributes: Json, made: Any) -> Kind:
+    for key in _KIND_KEYS:
+        if kind := _KIND_OF.get(str(attributes.get(key)).lower()):
+            return kind
+    if "gen_ai.tool.name" in attributes:
+        return "tool"
+    if span.model and "gen_ai.agent.name" not in attributes:
+        return "model"
+    if span.usage != Usage():
+        return "model" if span.model else "other"
+    result = mapping(made)  # LangChain's tools were plain spans that return a tool message.
+    return "tool" if result.get("type") == "tool" and "tool_call_id" in result else "other"
+
+
+def _cost(attributes: Json) -> float | None:
+    stated = mapping(attributes.get("langfuse.observation.cost_details")).get("total")
+    whole = amount(stated or _first(attributes, ("llm.cost.total", "gen_ai.usage.cost")))
+    parts = (amount(attributes.get(f"gen_ai.usage.{side}_cost")) for side in ("input", "output"))
+    return whole or sum(part or 0 for part in parts) or None
+
+
+def _reports_failure(result: Json) -> bool:
+    """By status alone. The word "error" in an output is as often about the incident."""
+    codes = (result.get(key) for key in ("return_code", "returncode", "exit_code"))
+    flagged = result.get("isError") is True or result.get("is_error") is True
+    return flagged or result.get("status") == "error" or any(c not in (None, 0, "0") for c in codes)
+
+
+def _objects(value: Any) -> list[Json]:
+    value = decoded(value)
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, dict)]
+
+
+def _requests(made: Any, attributes: Json) -> tuple[Requested, ...]:
+    flat: dict[str, Json] = {}
+    for key, value in attributes.items():
+        if match := _FLAT_REQUEST.fullmatch(key):
+            flat.setdefault(match[1], {})[match[2]] = value
+    found: dict[str | int, Requested] = {}
+    for number, call in enumerate(flat.values() or _calls_in(made)):
+        body = mapping(call.get("function")) or call
+        arguments = decoded(_first(body, ("arguments", "args", "input")))
+        call_id = str(_first(call, ("call_id", "toolCallId", "id")) or "")
+        if name := _first(body, ("name", "toolName")):
+            # One message may hold a call twice: in the provider's form and in the framework's.
+            found[call_id or number] = Requested(str(name), arguments, call_id)
+    return tuple(found.values())
+
+
+def _calls_in(value: Any) -> Iterator[Json]:
+    for item in _objects(value):
+        if item.get("type") in _REQUEST_TYPES:
+            yield item
+        yield from _objects(item.get("tool_calls"))
+        for key in _HOLDERS:
+            if isinstance(item.get(key), dict | list):
+                yield from _calls_in(item[key])

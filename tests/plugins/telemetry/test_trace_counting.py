@@ -1,0 +1,200 @@
+"""Each call and each token counts once, and what is unknown stays unknown."""
+
+import json
+
+import pytest
+
+from tests.traces import at, episode, generation, headline, only, row
+
+
+def otel(id, parent=None, start=0, end=1, **attributes):
+    attributes = {f"gen_ai.{k}".replace("__", "."): v for k, v in attributes.items()}
+    context = {"trace_id": "0xab", "span_id": id}
+    times = {"start_time": at(start), "end_time": at(end)}
+    return {"name": id, "context": context, "parent_id": parent, "attributes": attributes} | times
+
+
+def tokens(given, made):
+    return {"usage__input_tokens": given, "usage__output_tokens": made, "request__model": "m"}
+
+
+@pytest.mark.parametrize(
+    ("details", "counts"),
+    [
+        ({"input": 10, "input_cache_read": 90, "output": 5, "total": 105}, (100, 5, 90, None)),
+        ({"input": 10, "input_cached_tokens": 90, "output": 5}, (100, 5, 90, None)),
+        ({"input": 100, "input_cached_tokens": 90, "output": 5, "total": 105}, (100, 5, 90, None)),
+        (
+            {
+                "input": 1,
+                "cache_read_input_tokens": 9,
+                "cache_creation_input_tokens": 5,
+                "output": 2,
+            },
+            (15, 2, 9, None),
+        ),
+        ({"input": 9, "output": 2, "output_reasoning": 7, "total": 18}, (9, 9, None, 7)),
+        (
+            {
+                "input": "22118",
+                "output": "1970",
+                "output_reasoning_tokens": "956",
+                "total": "24088",
+            },
+            (22118, 1970, None, 956),
+        ),
+        (
+            {"input": 1, "input_cache_read": 9, "output": 8, "output_reasoning": 3, "total": 18},
+            (10, 8, 9, 3),
+        ),
+        (
+            {
+                "input": 9,
+                "prompt_details.cache_input": 9,
+                "output": 8,
+                "completion_details.reasoning": 3,
+            },
+            (9, 8, None, 3),
+        ),
+        (
+            {
+                "prompt_tokens": 9,
+                "completion_tokens": 8,
+                "prompt_tokens_details": {"cached_tokens": 4},
+            },
+            (9, 8, 4, None),
+        ),
+        ({"input": 9, "total": 9}, (9, None, None, None)),
+        ({"input": 0, "output": 0, "total": 0}, (None,) * 4),
+        (None, (None,) * 4),
+    ],
+)
+def test_langfuse_usage(cli, details, counts):
+    trace = only(cli, [generation("g", usageDetails=details)])
+    assert tuple(trace[f"{k}_tokens"] for k in ("input", "output", "cached", "reasoning")) == counts
+
+
+@pytest.mark.parametrize("given", [130213, 5])
+def test_cache_is_part_of_the_input_unless_it_cannot_be(cli, given):
+    cache = {"usage__cache_read__input_tokens": 128955, "usage__cache_creation__input_tokens": 1253}
+    assert only(cli, [otel("a", **tokens(given, 1), **cache)])["input_tokens"] == 130213
+
+
+def test_tokens_that_only_the_total_shows_are_flagged(cli):
+    trace = only(cli, [generation("g", usageDetails={"input": 20, "output": 198, "total": 623})])
+    assert trace["output_tokens"] == 198 and "405" in trace["notes"][0]
+
+
+def test_one_call_without_usage_makes_the_total_unknown(cli):
+    trace = only(cli, [generation("a"), generation("b", tokens=())])
+    assert trace["input_tokens"] is None and "at least 100" in trace["notes"][0]
+
+
+def test_a_refused_call_counts_and_has_no_tokens(cli):
+    trace = only(cli, [generation("a", tokens=(), level="ERROR"), generation("b")])
+    assert (*headline(trace), trace["error_rate"]) == (2, 0, 100, 10, 1, 0.5)
+
+
+def test_a_trace_without_calls_has_unknown_tokens(cli):
+    assert headline(only(cli, [row("root")])) == (0, 0, None, None, 1)
+
+
+@pytest.mark.parametrize("latency", [1.509, 1509])
+def test_time_comes_from_timestamps(cli, latency):
+    assert only(cli, [generation("g", 0, 1.509, latency=latency)])["llm_seconds"] == 1.509
+
+
+def test_a_call_logged_afterwards_has_no_speed(cli):
+    trace = only(cli, [generation("g", 0, 0.001)])
+    assert trace["llm_throughput"] is None and "logged afterwards" in trace["notes"][0]
+
+
+def test_an_agent_that_repeats_its_childrens_totals(cli):
+    agent = otel("a", operation__name="invoke_agent", **tokens(113, 11))
+    calls = [otel("b", "a", **tokens(56, 5)), otel("c", "a", **tokens(57, 6))]
+    assert headline(only(cli, [agent, *calls])) == (2, 0, 113, 11, 1)
+
+
+def test_three_nested_spans_are_one_call(cli):
+    spans = [
+        otel("a", **tokens(50, 5)),
+        otel("http", "a"),
+        otel("b", "http", operation__name="chat", **tokens(50, 5)),
+        otel("c", "b", operation__name="chat"),
+        otel("outer", "a", operation__name="execute_tool", tool__name="ask"),
+        otel("inner", "outer", operation__name="execute_tool", tool__name="ask"),
+        otel("d", "inner", **tokens(7, 1)),
+        otel("e", "inner", operation__name="embeddings", **tokens(999, 0)),
+    ]
+    assert headline(only(cli, spans)) == (2, 1, 57, 6, 1)
+
+
+def test_a_call_too_small_to_be_a_wrapper_is_its_own(cli):
+    rows = [generation("a", tokens=(10, 1)), generation("b", parent="a", tokens=(500, 50))]
+    assert headline(only(cli, rows)) == (2, 0, 510, 51, 1)
+
+
+def test_events_of_one_call_are_one_call(cli):
+    rows = [
+        generation("a", 1, 9, name="backend.chat.start-1", tokens=(100,)),
+        generation("b", 3, 9, name="backend.chat.success-1", tokens=()),
+        generation("c", 3, 9, name="backend.chat.finish-1", tokens=()),
+    ]
+    trace = only(cli, rows)
+    assert (trace["llm_calls"], trace["input_tokens"], trace["llm_seconds"]) == (1, 100, 2)
+
+
+ASKED = {"id": "c1", "function": {"name": "search", "arguments": '{"q": 1}'}}
+OUTPUTS = [
+    {"tool_calls": [ASKED]},
+    json.dumps({"choices": [{"message": {"tool_calls": [ASKED]}}]}),
+    {"output": [{"type": "function_call", "call_id": "c1", "name": "search", "arguments": "{}"}]},
+    {"content": [{"type": "tool_use", "id": "c1", "name": "search"}], "tool_calls": [ASKED]},
+]
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize(
+    ("later", "count"),
+    [
+        (row("search", start=1, end=2), 1),
+        (row("dispatch", "CHAIN", 1, 2, input=[{"name": "search", "args": {}}]), 1),
+        (generation("h", 1, 2, input=[{"role": "tool", "tool_call_id": "c1"}]), 1),
+        (generation("h", 1, 2), 0),
+    ],
+)
+def test_an_untyped_tool_counts_if_something_shows_that_it_ran(cli, output, later, count):
+    trace = only(cli, [generation("g", output=output), later])
+    assert trace["tool_calls"] == count
+    assert ("no sign that they ran" in str(trace["notes"])) == (count == 0)
+
+
+def test_errors_are_found_by_status_and_once(cli):
+    rows = [
+        row("a", "TOOL", output="0 errors, nothing failed"),
+        row("b", "TOOL", level="ERROR", output={"return_code": 1, "stderr": "no"}),
+        row("c", "TOOL", output={"return_code": 0, "stderr": "warning"}),
+        row("d", "TOOL"),
+        row("e", parent="d", name="Tool Usage Error"),
+        row("f", name="Tool Usage Error"),
+    ]
+    trace = only(cli, rows)
+    assert (trace["tool_calls"], trace["tool_errors"]) == (5, 3)
+
+
+def test_time_that_no_call_covers_is_pointed_out(cli):
+    trace = only(cli, [row("root", end=60), generation("g", 0, 20, "root")])
+    assert trace["uncovered_seconds"] == 40 and "40.0 s of 60.0 s" in trace["notes"][0]
+
+
+def test_a_root_without_an_end(cli):
+    root, *rest = episode()
+    trace = only(cli, [root | {"endTime": None}, *rest])
+    assert trace["wall_seconds"] == 10.5 and "no end" in trace["notes"][0]
+    assert only(cli, [row("root", end=None)])["wall_seconds"] is None
+
+
+def test_loops_and_long_chains_of_parents(cli):
+    loop = [generation("a", parent="b"), row("b", parent="a"), row("self", parent="self")]
+    chain = [row(f"s{n}", parent=f"s{n - 1}" if n else None) for n in range(2000)]
+    assert only(cli, [*loop, *chain, generation("z", parent="s1999")])["llm_calls"] == 2
