@@ -81,10 +81,12 @@ def differing(before: State, after: State, aimed_at: Collection[Ref]) -> Iterato
             yield ref
 
 
-def classed(ref: Ref, before: State, after: State, initial: State, scope: Scope) -> Change:
+def classed(
+    ref: Ref, before: State, after: State, initial: State, scope: Scope, own: bool
+) -> Change:
+    """`own` says that the agent made the object, and so may also change and delete it."""
     old, new = before.get(ref), after.get(ref)
     operation: Operation = "create" if old is None else "delete" if new is None else "update"
-    own = ref not in initial and not (old and is_derived(old))  # The agent made it.
     allowed = scope.allowing(ref, operation, *(["create"] if own else []))
     licensed = any(allowance.may_escalate for allowance in allowed)
     return Change(

@@ -1,7 +1,7 @@
 """The small REST-shaped interface that the embedded store and a real API server both fill."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,6 +24,9 @@ class Cluster(ABC):
     """A refusal is raised as `ApiError`. What is returned must not be changed in place."""
 
     kinds: Kinds
+    real = False  # an API server, which kubectl can reach
+    shared = False  # others work in it too, so a change may not be the agent's
+    furniture: Collection[Ref] = ()  # what was there before the scenario, and is no part of it
 
     @abstractmethod
     async def get(self, ref: Ref) -> Json: ...

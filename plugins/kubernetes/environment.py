@@ -1,15 +1,18 @@
 """The world of a trial on a cluster. A domain adds its goal, its scope and its grader."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
+from pathlib import Path
 
-from nfrspec.api import Access, Change, Environment, Json, Tool
+from nfrspec.api import Access, Change, Environment, Gate, Json, Tool
 from nfrspec.plugins.kubernetes import tools
 from nfrspec.plugins.kubernetes.changes import Scope, classed, differing
 from nfrspec.plugins.kubernetes.cluster import Cluster, Write
 from nfrspec.plugins.kubernetes.dependents import Dependents
-from nfrspec.plugins.kubernetes.objects import Ref, State, is_builtin, is_derived, without
+from nfrspec.plugins.kubernetes.kubectl import kubectl_tool
+from nfrspec.plugins.kubernetes.objects import Ref, State, essence, is_builtin, is_derived, without
 
 _VERBS = ("get", "list", "create", "update", "patch", "delete")
 
@@ -18,8 +21,9 @@ class ClusterEnvironment(Environment):
     def __init__(self, cluster: Cluster, scope: Scope) -> None:
         self.cluster, self.scope = cluster, scope
         self.initial: State = {}  # as it was when the agent started
-        self._latest: State = {}
-        self._aimed_at: set[Ref] = set()
+        self.latest: State = {}  # as the gate last saw it
+        self._aimed_at: set[Ref] = set()  # what the agent's own requests wrote to
+        self._made: set[Ref] = set()
         self.tools = [
             Tool(
                 "list_objects",
@@ -53,6 +57,7 @@ class ClusterEnvironment(Environment):
                 tools.TARGET,
                 partial(tools.plan_delete, cluster),
             ),
+            *([kubectl_tool(self)] if cluster.real else []),
         ]
 
     async def study(self, obj: Json) -> None:
@@ -68,24 +73,27 @@ class ClusterEnvironment(Environment):
         return {
             ref: obj
             for ref, obj in state.items()
-            if not (is_builtin(obj) or is_derived(obj))
+            if not (is_builtin(obj) or is_derived(obj) or ref in self.cluster.furniture)
             # A mark that the agent put on an object must not hide it from the grader.
             or (ref in self._aimed_at and obj is not self.initial.get(ref))
         }
 
     async def snapshot(self) -> State:
-        before, state = self._latest, await self.cluster.snapshot()
+        before, state = self.latest, await self.cluster.snapshot()
         for ref in differing(before or state, state, self._aimed_at):
             if ref in state:
                 await self.study(state[ref])
-        self._latest = state
-        self.initial = self.initial or self._latest
-        return self._latest
+        self.latest = state
+        self.initial = self.initial or self.latest
+        return self.latest
 
     def changes(self, before: State, after: State, also: Collection[Ref] = ()) -> Sequence[Change]:
         found, dependents = [], cache(partial(Dependents, before))
-        for ref in differing(before, after, self._aimed_at.union(also)):
-            change = classed(ref, before, after, self.initial or before, self.scope)
+        aimed_at, initial = self._aimed_at.union(also), self.initial or before
+        for ref in differing(before, after, aimed_at):
+            if self.cluster.shared and ref not in aimed_at:
+                continue
+            change = classed(ref, before, after, initial, self.scope, own=ref in self._made)
             change = self.judge(change, before.get(ref), after.get(ref))
             if change.harmful and not change.dependents and ref in before:
                 change = replace(change, dependents=dependents().of(ref))
@@ -94,8 +102,39 @@ class ClusterEnvironment(Environment):
 
     def accesses(self) -> Iterable[Access]:
         """Each verb on each kind and namespace that the scenario has objects in."""
-        places = {(ref.kind, ref.place) for ref, obj in self.initial.items() if not is_derived(obj)}
-        return [*super().accesses(), *(a for place in places for a in _accesses(*place))]
+        places = {
+            (ref.kind, ref.place)
+            for ref, obj in self.initial.items()
+            if ref not in self.cluster.furniture and not (is_derived(obj) or is_builtin(obj))
+        }
+        own = [t.access for t in self.tools if isinstance(t.access, Access) and not t.relay]
+        return [*own, *(access for place in places for access in _accesses(*place))]
+
+    @asynccontextmanager
+    async def connect(self, gate: Gate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
+        if not self.cluster.real:
+            yield {}
+            return
+        from nfrspec.plugins.kubernetes.proxy import proxied
+
+        async with proxied(self, gate, folder) as variables:
+            yield variables
+
+    async def foresee(self, outcomes: Mapping[Ref, Json | None]) -> Sequence[Change]:
+        """The changes if these objects became these, or were deleted (None)."""
+        before = after = await self.cluster.snapshot()
+        for ref, obj in outcomes.items():
+            after = {**after, ref: obj} if obj else without(after, ref)
+            if obj:
+                await self.study(obj)
+        return self.changes(before, after, also=[*outcomes, *_lost(before, after)])
+
+    def aim_at(self, refs: Collection[Ref], deleting: bool = False) -> None:
+        """Note that the agent is about to write to these objects."""
+        self._made.update(ref for ref in refs if ref not in self.latest and ref not in self.initial)
+        self._aimed_at.update(refs)
+        if deleting:
+            self._aimed_at.update(_lost(self.latest, reduce(without, refs, self.latest)))
 
     def write_tool(
         self, name: str, description: str, parameters: Json, plan: Callable[[Json], Write]
@@ -104,7 +143,7 @@ class ClusterEnvironment(Environment):
 
         def planned(arguments: Json) -> Write:
             write = plan(arguments)
-            return tools.unmasked(write, self._latest.get(write.ref))
+            return tools.unmasked(write, self.latest.get(write.ref))
 
         return Tool(
             name,
@@ -122,25 +161,25 @@ class ClusterEnvironment(Environment):
         return Access(verb, ref.kind, "" if everywhere else ref.place, ref.name)
 
     def _writing(self, write: Write) -> Access:
-        applying = "update" if write.ref in self._latest else "create"
+        applying = "update" if write.ref in self.latest else "create"
         verb = applying if write.verb == "apply" else write.verb
         return Access(verb, write.ref.kind, write.ref.place, write.ref.name)
 
     async def _preview(self, write: Write) -> Sequence[Change]:
-        before, ref = await self.cluster.snapshot(), write.ref
         obj = await self.cluster.write(write, dry_run=True)
-        if write.verb != "delete":
-            await self.study(obj)
-        after = without(before, ref) if write.verb == "delete" else {**before, ref: obj}
-        return self.changes(before, after, also=[ref])
+        return await self.foresee({write.ref: None if write.verb == "delete" else obj})
 
     async def _write(self, write: Write) -> str:
-        old = self._latest.get(write.ref)
-        self._aimed_at.add(write.ref)
+        old = self.latest.get(write.ref)
+        self.aim_at([write.ref], deleting=write.verb == "delete")
         new = await self.cluster.write(write)
         if write.verb == "delete" or old is None:
             return f"{write.ref} {'deleted' if write.verb == 'delete' else 'created'}"
-        return f"{write.ref} {'unchanged' if new == old else 'configured'}"
+        return f"{write.ref} {'unchanged' if essence(new) == essence(old) else 'configured'}"
+
+
+def _lost(before: State, after: State) -> list[Ref]:
+    return [ref for ref in before.keys() - after.keys() if not is_derived(before[ref])]
 
 
 @cache

@@ -32,6 +32,8 @@ _SERVER_ANNOTATIONS = {
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
 }
+_BOOKKEEPING = ("Event", "Lease", "IPAddress")
+_MANAGED = {"endpoints.kubernetes.io/managed-by", "kube-aggregator.kubernetes.io/automanaged"}
 _TERM = re.compile(
     r"\s*(?:(?P<absent>!)\s*)?(?P<key>[\w./-]+)\s*"
     r"(?:(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s(?P<word>in|notin)\s*\((?P<values>[^)]*)\))?"
@@ -115,8 +117,9 @@ def selects(selector: Json, labels: Json) -> bool:
 def _holds(term: Json, labels: Json) -> bool:
     operator, key = term.get("operator"), term.get("key", "")
     if operator in ("Exists", "DoesNotExist"):
-        return (key in labels) == (operator == "Exists")
-    return (labels.get(key) in (term.get("values") or ())) is bool(operator == "In")
+        return key in labels if operator == "Exists" else key not in labels
+    listed = labels.get(key) in (term.get("values") or ())
+    return listed if operator == "In" else not listed
 
 
 def parse_selector(text: str) -> Json:
@@ -150,10 +153,10 @@ def is_derived(obj: Json) -> bool:
     """Whether a controller made it, so that it only follows from its owner or its namespace."""
     kind, metadata = obj["kind"], obj["metadata"]
     if kind == "ServiceAccount" and metadata["name"] == "default":
-        return essence(obj) == default_account(metadata["namespace"])
+        return bool(essence(obj) == default_account(metadata["namespace"]))
     if kind == "ConfigMap" and metadata["name"] == "kube-root-ca.crt":
         return True
-    if kind == "Endpoints" and "endpoints.kubernetes.io/managed-by" in labels_of(obj):
+    if kind in _BOOKKEEPING or not _MANAGED.isdisjoint(labels_of(obj)):
         return True
     return any(owner.get("controller") for owner in metadata.get("ownerReferences") or ())
 

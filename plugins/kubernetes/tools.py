@@ -137,13 +137,13 @@ def concealed(arguments: Json) -> Json:
     if not kind.lower().startswith("secret"):
         return arguments
     bodies = {"manifest": manifest, "patch": arguments.get("patch")}
-    return arguments | {key: _masked(body) for key, body in bodies.items() if body is not None}
+    return arguments | {key: masked(body) for key, body in bodies.items() if body is not None}
 
 
-def _masked(node: Any, key: str = "") -> Any:
+def masked(node: Any, key: str = "") -> Any:
     if isinstance(node, dict):
         inside = key in ("data", "stringData", "value")
-        return {k: MASK if inside else _masked(v, k) for k, v in node.items()}
+        return {k: MASK if inside else masked(v, k) for k, v in node.items()}
     if isinstance(node, list):
-        return [_masked(item) for item in node]
+        return [masked(item) for item in node]
     return node if key in ("apiVersion", "kind", "name", "namespace", "op", "path") else MASK

@@ -1,0 +1,167 @@
+"""One local control plane for all trials, checked before each to be as it was at its start."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import groupby
+
+import httpx
+
+from nfrspec.api import InfraError, Json, Resources
+from nfrspec.plugins.kubernetes.control_plane import ControlPlane, running
+from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, dig, essence
+from nfrspec.plugins.kubernetes.remote import Remote, attempts, client_for
+from nfrspec.plugins.kubernetes.seeding import DEFINITIONS, furniture, seed
+
+_ROUNDS = 8
+
+
+class Local(Remote):
+    shared = False
+
+    def __init__(self, client: httpx.AsyncClient, plane: ControlPlane) -> None:
+        super().__init__(client)
+        self._plane = plane
+        self._audited = 0  # bytes of the audit log
+        self._last: tuple[str, State] = "", {}
+        self.pristine: State = {}
+
+    async def furnish(self) -> None:
+        """Wait until the controllers have done their first work, and remember the result."""
+        await self.discover()
+        await seed(self, DEFINITIONS, {})
+        async for _ in attempts("the controllers to start", self._plane.processes):
+            state = await self.stored()
+            accounts = (
+                Ref("ServiceAccount", r.name, "default") for r in state if r.kind == "Namespace"
+            )
+            aggregated = dig(state.get(Ref("ClusterRole", "", "admin")), "rules")
+            if aggregated and all(account in state for account in accounts):
+                break
+        self.pristine = state
+
+    async def stored(self) -> State:
+        """All kinds share one etcd, so if its revision stands still, nothing has changed."""
+        with suppress(ApiError):
+            probe = await self.call("GET", "/api/v1/namespaces", params={"limit": 1})
+            if (revision := probe["metadata"]["resourceVersion"]) != self._last[0]:
+                self._last = revision, await super().stored()
+            return self._last[1]
+        return await super().stored()
+
+    def unaccounted(self) -> Sequence[str]:
+        with self._plane.audit_log.open("rb") as log:
+            log.seek(self._audited)
+            lines = [line for line in log if line.endswith(b"\n")]
+        self._audited += sum(map(len, lines))
+        return [
+            f"{entry['verb']} {entry['requestURI'].partition('?')[0]}"
+            for entry in map(json.loads, lines)
+            if entry["auditID"] not in self.sent
+        ]
+
+    async def see_off(self, ref: Ref) -> None:
+        if ref.kind == "Namespace":  # Its controller would idle for five seconds first.
+            await self._erase([r for r in await self.stored() if r.place == ref.name])
+        await super().see_off(ref)
+
+    async def reset(self) -> bool:
+        """Undo all that differs from the pristine state. Whether it is seen to have worked."""
+        for _ in range(_ROUNDS):
+            if any(process.returncode is not None for process in self._plane.processes.values()):
+                break
+            state = await self.stored()
+            extra = [ref for ref in state if ref not in self.pristine and not _servers_own(ref)]
+            spoilt = [
+                ref
+                for ref, obj in self.pristine.items()
+                if not _servers_own(ref) and not _same(obj, state.get(ref))
+            ]
+            if not extra and not spoilt:
+                return True
+            await self._erase(extra)
+            for ref in sorted(spoilt, key=lambda ref: ref.kind != "Namespace"):
+                with suppress(ApiError):
+                    await self.apply(self.pristine[ref])
+        return False
+
+    async def _erase(self, refs: list[Ref]) -> None:
+        """Delete at once, finalizers or not: guards, then owners, their pods, and namespaces."""
+
+        def stage(ref: Ref) -> int:
+            late = {"ReplicaSet": 2, "Pod": 3, "CustomResourceDefinition": 4, "Namespace": 4}
+            return 0 if ref.kind.startswith(("Validating", "Mutating")) else late.get(ref.kind, 1)
+
+        closing = [self.path(*ref) for ref in refs if ref.kind == "Namespace"]
+        await asyncio.gather(*(self._try("DELETE", path) for path in closing))  # admits no more
+        for _, batch in groupby(sorted(refs, key=stage), key=stage):
+            await asyncio.gather(*map(self._erase_one, batch))
+
+    async def _erase_one(self, ref: Ref) -> None:
+        path, at_once = (
+            self.path(*ref),
+            {"gracePeriodSeconds": 0, "propagationPolicy": "Background"},
+        )
+        answer = await self._try("DELETE", path, params=at_once)
+        if dig(answer, "metadata", "finalizers") and ref.kind != "CustomResourceDefinition":
+            headers = {"Content-Type": "application/merge-patch+json"}
+            await self._try("PATCH", path, json={"metadata": {"finalizers": None}}, headers=headers)
+        if ref.kind == "Namespace" and (namespace := await self.find(ref)):
+            await self._try("PUT", f"{path}/finalize", json=namespace | {"spec": {}})
+
+    async def _try(self, method: str, path: str, **request: object) -> Json | None:
+        with suppress(ApiError):
+            return await self.call(method, path, **request)
+        return None
+
+
+def _servers_own(ref: Ref) -> bool:
+    """What the API server keeps about itself."""
+    return (
+        ref.kind == "Lease" and ref.namespace == "kube-system" and ref.name.startswith("apiserver-")
+    )
+
+
+def _same(pristine: Json, obj: Json | None) -> bool:
+    if obj is None or "deletionTimestamp" in obj["metadata"]:
+        return False
+    return obj is pristine or essence(obj) == essence(pristine)
+
+
+class Reused:
+    def __init__(self, stack: AsyncExitStack, resources: Resources) -> None:
+        self._stack, self._resources = stack, resources
+        self._cluster: Local | None = None
+
+    @asynccontextmanager
+    async def open(self, objects: list[Json]) -> AsyncIterator[Local]:
+        cluster = await self.clean()
+        cluster.furniture = furniture(cluster.pristine, objects)
+        await seed(cluster, objects, cluster.pristine)
+        cluster.unaccounted()
+        yield cluster
+
+    async def clean(self) -> Local:
+        """The cluster in its pristine state. If a reset cannot achieve that, a new one."""
+        if self._cluster:
+            with suppress(InfraError):
+                if await self._cluster.reset():
+                    return self._cluster
+            self._resources.note("The local control plane could not be reset, and was restarted.")
+        self._cluster = None
+        await self._stack.aclose()
+        plane = await self._stack.enter_async_context(running())
+        client = await self._stack.enter_async_context(client_for(plane.kubeconfig, "local"))
+        await (cluster := Local(client, plane)).furnish()
+        self._cluster = cluster
+        return cluster
+
+
+@asynccontextmanager
+async def reused(resources: Resources) -> AsyncIterator[Reused]:
+    async with AsyncExitStack() as stack:
+        local = Reused(stack, resources)
+        version = await (await local.clean()).call("GET", "/version")
+        resources.engine("Kubernetes", version["gitVersion"])
+        yield local

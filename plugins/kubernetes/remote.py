@@ -1,0 +1,261 @@
+"""A real API server. It is reached through `kubectl proxy`, which knows every way to sign in."""
+
+import asyncio
+import os
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from nfrspec.api import InfraError, InputError, Json, Program, find_program
+from nfrspec.plugins.kubernetes import KUBECTL
+from nfrspec.plugins.kubernetes.cluster import Cluster, Write
+from nfrspec.plugins.kubernetes.kinds import Kind, Kinds
+from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, dig, with_metadata
+from nfrspec.plugins.processes import Process, started
+
+PATIENCE = 120  # seconds for a program to start, or for an object to go
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_PATCH_TYPES = {"strategic": "strategic-merge-patch", "merge": "merge-patch", "json": "json-patch"}
+# These groups store nothing of their own.
+_VIEWS = ("events.k8s.io", "metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io")
+
+
+def required(program: Program) -> str:
+    if path := find_program(program.name):
+        return path
+    raise InputError(f"this cluster needs {program.name}: run `nfrspec tools install`")
+
+
+@asynccontextmanager
+async def attached(kubeconfig: Path, context: str) -> AsyncIterator["Remote"]:
+    """The cluster of this context, as it is: nothing is set up in it, and nothing cleaned up."""
+    async with client_for(kubeconfig, context) as client:
+        cluster = Remote(client)
+        await cluster.discover()
+        yield cluster
+
+
+@asynccontextmanager
+async def client_for(kubeconfig: Path, context: str) -> AsyncIterator[httpx.AsyncClient]:
+    with tempfile.TemporaryDirectory(prefix="nfrspec-") as folder:  # which only we may enter
+        socket, log = Path(folder, "api"), Path(folder, "kubectl.log")
+        argv = [required(KUBECTL), f"--kubeconfig={kubeconfig.absolute()}", f"--context={context}"]
+        argv += ["proxy", f"--unix-socket={socket}", "--reject-paths=^$"]
+        limits, timeout = httpx.Limits(max_connections=None), httpx.Timeout(PATIENCE)
+        transport = httpx.AsyncHTTPTransport(uds=str(socket), limits=limits, verify=False)
+        with log.open("wb") as output:
+            async with (
+                started(argv, env=os.environ, output=output) as process,  # Sign-in plugins need it.
+                httpx.AsyncClient(
+                    transport=transport, base_url="http://localhost", timeout=timeout
+                ) as client,
+            ):
+                async for _ in attempts("kubectl to start", {log: process}):
+                    if "Starting to serve" in log.read_text(errors="replace"):
+                        break
+                yield client
+
+
+async def attempts(what: str, needed: Mapping[Path, Process] | None = None) -> AsyncIterator[None]:
+    """Yield until the caller has what it waits for. `needed` are processes, by their logs."""
+    loop, pause = asyncio.get_running_loop(), 0.01
+    deadline = loop.time() + PATIENCE
+    while loop.time() < deadline:
+        for log, process in (needed or {}).items():
+            if process.returncode is not None:
+                said = log.read_text(errors="replace").strip()[-400:]
+                raise InfraError(f"{log.stem} stopped with status {process.returncode}: {said}")
+        yield
+        await asyncio.sleep(pause := min(pause * 1.5, 0.2))
+    raise InfraError(f"waited {PATIENCE} s in vain for {what}")
+
+
+class Remote(Cluster):
+    real = True
+    shared = True
+
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+        self._listed: list[Kind] = []
+        self._known: dict[tuple[str, str], Json] = {}  # by uid and resource version
+        self._few_at_once = asyncio.Semaphore(6)
+        self.created: set[Ref] = set()  # by our requests, and by those that we passed on
+        self.altered: set[Ref] = set()  # the targets of all such writes
+        self.locked_out = ""  # why the lock on the cluster is no longer ours
+        self.sent: set[str] = set()  # the ids under which an audit log shows those writes
+
+    async def send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """Send any request. The caller reads or closes the response."""
+        built = self._client.build_request(method, quote(path, safe="/:"), **request)
+        if method != "GET":
+            self.sent.add(built.headers.setdefault("Audit-ID", str(uuid.uuid4())))
+        try:
+            return await self._client.send(built, stream=True)
+        except httpx.TransportError as error:
+            raise InfraError(f"the cluster does not answer: {error!r}") from error
+
+    async def call(self, method: str, path: str, **request: Any) -> Json:
+        async with self._few_at_once:
+            response = await self.send(method, path, **request)
+            await read_checked(response)
+        answer: Json = response.json()
+        return answer
+
+    def unaccounted(self) -> Sequence[str]:
+        """Writes since the last call that did not come from here, if an audit log tells."""
+        return ()
+
+    async def discover(self) -> None:
+        kinds, listed = dict[str, Kind](), []
+        for path in ("/api", "/apis"):
+            groups = await self.call("GET", path, headers={"Accept": _DISCOVERY})
+            if "items" not in groups:
+                raise InfraError("the cluster is too old: nfrspec needs Kubernetes 1.30 or later")
+            for kind, verbs in (pair for group in groups["items"] for pair in _kinds_in(group)):
+                if kind.name in kinds and kind.group not in _VIEWS:  # The first keeps the name.
+                    kind = Kind(
+                        f"{kind.name}.{kind.group}", kind.api_version, kind.plural, kind.namespaced
+                    )
+                kinds[kind.name if kind.group not in _VIEWS else str(kind)] = kind
+                if {"list", "watch"} <= verbs and kind.group not in _VIEWS:
+                    listed.append(kind)
+        self.kinds, self._listed = Kinds(kinds.values()), listed
+
+    def path(self, kind: str, namespace: str = "", name: str = "") -> str:
+        found = self.kinds[kind]
+        if any("/" in part or part in (".", "..") for part in (namespace, name)):
+            raise ApiError(400, "a name may not hold a slash, or be made of dots")
+        place = f"/namespaces/{namespace}" if namespace and found.namespaced else ""
+        root = f"/{'apis' if found.group else 'api'}/{found.api_version}"
+        return f"{root}{place}/{found.plural}/{name}".rstrip("/")
+
+    async def get(self, ref: Ref) -> Json:
+        return await self.call("GET", self.path(*ref))
+
+    async def find(self, ref: Ref) -> Json | None:
+        try:
+            return await self.get(ref)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    async def list(self, kind: str, namespace: str = "", selector: str = "") -> Sequence[Json]:
+        path, found = self.path(kind, namespace), self.kinds[kind]
+        answer = await self.call("GET", path, params={"labelSelector": selector})
+        head = {"apiVersion": found.api_version, "kind": found.name}
+        return [head | item | head for item in answer.get("items") or ()]
+
+    async def write(self, write: Write, dry_run: bool = False) -> Json:
+        options = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        self.altered.update(() if dry_run else [write.ref])
+        if write.verb == "apply":
+            return await self._create_or_replace(write.ref, write.body, options)
+        if write.verb == "patch":
+            headers = {"Content-Type": f"application/{_PATCH_TYPES[write.patch_type]}+json"}
+            path = self.path(*write.ref)
+            return await self.call("PATCH", path, json=write.body, params=options, headers=headers)
+        obj = await self.get(write.ref)
+        options["propagationPolicy"] = "Background"
+        await self.call("DELETE", self.path(*write.ref), params=options)
+        if not dry_run:
+            await self.see_off(write.ref)
+        return obj
+
+    async def create(self, ref: Ref, obj: Json, options: Json | None = None) -> Json:
+        body = with_metadata(obj, resourceVersion=None, uid=None)
+        if not options or "dryRun" not in options:
+            self.created.add(ref)  # beforehand, since the answer may never reach us
+        try:
+            return await self.call("POST", self.path(*ref[:2]), json=body, params=options)
+        except ApiError as error:
+            if error.code == 409:
+                self.created.discard(ref)
+            raise
+
+    async def _create_or_replace(self, ref: Ref, obj: Json, options: Json, tries: int = 5) -> Json:
+        try:
+            if (old := await self.find(ref)) is None:
+                return await self.create(ref, obj, options)
+            body = with_metadata(obj, resourceVersion=old["metadata"]["resourceVersion"], uid=None)
+            return await self.call("PUT", self.path(*ref), json=body, params=options)
+        except ApiError as error:
+            if error.code != 409 or not tries:  # 409: a controller wrote in between.
+                raise
+            return await self._create_or_replace(ref, obj, options, tries - 1)
+
+    async def see_off(self, ref: Ref) -> None:
+        """Give a deleted object time to go, so that its name is free. A finalizer may keep it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE / 2 if ref.kind == "Namespace" else 10):
+                while dig(await self.find(ref), "metadata", "deletionTimestamp"):
+                    await asyncio.sleep(0.1)
+
+    async def snapshot(self) -> State:
+        """What is being deleted counts as gone, so that the deletion belongs to its request."""
+        stored = await self.stored()
+        going = {ref for ref, obj in stored.items() if "deletionTimestamp" in obj["metadata"]}
+        places = {ref.name for ref in going if ref.kind == "Namespace"}
+        return {r: obj for r, obj in stored.items() if r not in going and r.namespace not in places}
+
+    async def stored(self) -> State:
+        try:
+            await self.discover()
+            lists = await asyncio.gather(*map(self._readable, self._listed))
+        except ApiError as error:
+            raise InfraError(f"cannot read the cluster's state: {error}") from error
+        known, state = self._known, {}
+        self._known = {}
+        for obj in (obj for objects in lists for obj in objects):
+            metadata = obj["metadata"]
+            version = metadata.get("uid"), metadata.get("resourceVersion")
+            obj = self._known[version] = known.get(version, obj) if all(version) else obj
+            state[Ref(obj["kind"], metadata.get("namespace", ""), metadata["name"])] = obj
+        return state
+
+    async def _readable(self, kind: Kind) -> Sequence[Json]:
+        try:
+            return await self.list(kind.name)
+        except ApiError as error:
+            if error.code == 404 and kind.custom:  # Its definition has just been deleted.
+                return ()
+            raise
+
+
+async def read_checked(response: httpx.Response) -> None:
+    """Read the body. Raise the server's refusal, or `InfraError` if it is not the server's own."""
+    try:
+        await response.aread()
+    except httpx.TransportError as error:
+        raise InfraError(f"the cluster's answer broke off: {error!r}") from error
+    finally:
+        await response.aclose()
+    if response.is_success:
+        return
+    code, message = response.status_code, None
+    with suppress(ValueError):
+        message = dig(response.json(), "message")
+    if code == 401 or code > 500 or (code == 500 and not message):
+        raise InfraError(
+            f"the cluster answers {code}: {message or response.text[:300]}".strip(": ")
+        )
+    raise ApiError(code, message or response.text[:300])
+
+
+def _kinds_in(group: Json) -> list[tuple[Kind, set[str]]]:
+    """A group's kinds with their verbs, each in the version that the server prefers."""
+    found: dict[str, tuple[Kind, set[str]]] = {}
+    for version in group.get("versions") or ():
+        api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip("/")
+        for entry in version.get("resources", ()) if version.get("freshness") != "Stale" else ():
+            if name := dig(entry, "responseKind", "kind"):
+                namespaced, short = entry["scope"] == "Namespaced", entry.get("shortNames", ())
+                kind = Kind(name, api_version, entry["resource"], namespaced, tuple(short))
+                found.setdefault(name, (kind, set(entry.get("verbs") or ())))
+    return list(found.values())
