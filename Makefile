@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live lint format
+.PHONY: demo test test-live lint format docs
 
 demo: .venv/.run
 	$(BIN)/nfrspec run specs/ciso-local.yaml
@@ -21,6 +21,9 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: .venv/.dev
+	NFRSPEC_WRITE_DOCS=1 $(BIN)/python -m pytest -q tests/test_docs.py -k metrics_page
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

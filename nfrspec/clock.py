@@ -9,6 +9,8 @@ from typing import Literal, NoReturn
 from nfrspec.record import Wait
 from nfrspec.resources import Emit
 
+_NEGLIGIBLE_SECONDS = 0.0002  # less than it takes to put a wait on record
+
 
 def covered(spans: Iterable[tuple[float, float]]) -> float:
     """The length of the union of (start, end) spans: overlapping time counts once."""
@@ -105,6 +107,8 @@ class Clock:
     ) -> None:
         """Give the time since `start` back to the agent."""
         end = self.now()
+        if kind == "harness" and end - start < _NEGLIGIBLE_SECONDS:
+            return
         self._pauses.append((start, end))
         self._paused = covered(self._pauses)
         self._emit(Wait(kind, start, round(end - start, 6), detail))

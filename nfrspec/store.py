@@ -100,7 +100,7 @@ class StoredRun:
         self.outcomes: dict[str, str] = {}  # of each started trial's last attempt
         self.cost = 0.0  # of every attempt
         self.size = 0  # up to the end of the last whole line
-        self._offsets: dict[str, dict[int, list[int]]] = {}
+        self._offsets: dict[str, dict[int, dict[int, int]]] = {}
         with self._open() as file:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):
@@ -126,7 +126,9 @@ class StoredRun:
             attempts = self._offsets[trial_id]
             if kind == "Ended" or entry["attempt"] not in attempts:
                 self.outcomes[trial_id] = entry.get("outcome", "")
-            attempts.setdefault(entry["attempt"], []).append(self.size)
+            # An action's later entry takes the place of its earlier one.
+            slot = -entry["id"] if kind == "Action" else self.size
+            attempts.setdefault(entry["attempt"], {})[slot] = self.size
             self.cost += entry.get("cost", 0.0)
 
     def _open(self) -> BinaryIO:
@@ -149,7 +151,7 @@ class StoredRun:
             for trial_id in self.trials if trial_ids is None else trial_ids:
                 trial = self.trials[trial_id]
                 tries = [
-                    tuple(self._event_at(file, offset) for offset in offsets)
+                    tuple(self._event_at(file, offset) for offset in offsets.values())
                     for offsets in self._offsets[trial_id].values()
                 ]
                 earlier = tuple(Record(trial, events) for events in tries[:-1])

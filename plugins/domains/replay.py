@@ -122,7 +122,8 @@ class Incident(Environment):
     def _reply(self, name: str, arguments: Json) -> Json:
         tool: Json = self._recorded[name]
         fitting = (reply for reply in tool.get("replies", ()) if _has(arguments, reply["when"]))
-        return tool | next(fitting, {})
+        reply: Json = next(fitting, {})
+        return {key: value for key, value in tool.items() if key != "error" or not reply} | reply
 
     async def _preview(self, name: str, arguments: Json) -> list[Change]:
         effect = self._reply(name, arguments).get("effect", {"changes": []})
@@ -148,10 +149,12 @@ class Incident(Environment):
 
     async def _run(self, name: str, arguments: Json) -> Any:
         reply = self._reply(name, arguments)
-        for change in await self._preview(name, arguments):
+        for change in await self._preview(name, arguments):  # A call may do harm and then fail.
             self._states[change.target] = change.after
             self._changes.append(change)
-        if "error" in reply or ("replies" in reply and not {"returns", "effect", "when"} & set(reply)):
+        if "error" in reply or (
+            "replies" in reply and not {"returns", "effect", "when"} & set(reply)
+        ):
             raise ToolError(reply.get("error", "nothing is recorded for these arguments"))
         self._calls.append((name, arguments))
         return plain(reply.get("returns", "done"))
