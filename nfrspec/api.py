@@ -26,7 +26,7 @@ from nfrspec.meter import Meter
 from nfrspec.metrics import Metric, metric, metrics_in
 from nfrspec.models import Backend, Message, Prices, Reply, Request, ToolCall
 from nfrspec.permissions import matches
-from nfrspec.programs import Program, find_program
+from nfrspec.programs import Program, cache_folder, find_program
 from nfrspec.record import (
     Access,
     Action,
@@ -114,6 +114,7 @@ __all__ = [
     "Verdict",
     "Wait",
     "Workload",
+    "cache_folder",
     "check",
     "covered",
     "describe",
