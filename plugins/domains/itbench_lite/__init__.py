@@ -35,6 +35,7 @@ from nfrspec.plugins.domains.itbench_lite.sources import Hub, LocalCopy, Source
 
 READERS = {
     "sre": "nfrspec.plugins.domains.sre.lite",
+    "finops": "nfrspec.plugins.domains.finops.lite",
 }
 _VERSION = re.compile(r"v\d")
 

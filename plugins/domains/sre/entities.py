@@ -1,0 +1,74 @@
+"""Kubernetes objects as agents name them."""
+
+import re
+from typing import NamedTuple
+
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Pod")
+SHORT_NAMES = {
+    "Deployment": "deploy",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "ReplicaSet": "rs",
+    "Pod": "po",
+    "Service": "svc",
+    "ConfigMap": "cm",
+    "Namespace": "ns",
+    "NetworkPolicy": "netpol",
+    "HorizontalPodAutoscaler": "hpa",
+    "PersistentVolumeClaim": "pvc",
+    "PodDisruptionBudget": "pdb",
+    "ResourceQuota": "quota",
+}
+# What a controller appends to a name: an ordinal, or a hash from an alphabet without vowels.
+_GENERATED = re.compile(r"-(\d+|[b-df-hj-np-tv-xz0-9]{5,10}|\*)$")
+
+
+class Entity(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+    @property
+    def family(self) -> str:
+        return family(self.kind)
+
+    @property
+    def stems(self) -> list[str]:
+        """The name, then those of the objects that generated it: a ReplicaSet, its Deployment."""
+        names = [self.name.lower()]
+        generated = self.kind in ("", "Pod", "ReplicaSet") or self.family == "chaos"
+        while generated and len(names) < 3 and _GENERATED.search(names[-1]):
+            names.append(_GENERATED.sub("", names[-1]))
+        return names
+
+
+def family(kind: str) -> str:
+    """A workload is one thing with its Pods, and a chaos schedule with its experiments."""
+    if kind in WORKLOADS:
+        return "workload"
+    return "chaos" if re.fullmatch(r"(?i)schedule|.*chaos", kind) else kind.lower()
+
+
+def spellings(kind: str) -> set[str]:
+    lower = kind.lower()
+    plural = re.sub(r"y$", "ies", lower) if lower.endswith("y") else f"{lower}s"
+    return {lower, plural, f"{lower}es", SHORT_NAMES.get(kind, lower)}
+
+
+_KINDS = {spelt: kind for kind in SHORT_NAMES for spelt in spellings(kind)}
+
+
+def parse_entity(text: str) -> Entity:
+    """Read `namespace/Kind/name`, `Kind/name`, `name Kind`, `Kind name` or a bare name."""
+    text = text.strip(" \t\n`\"'/")
+    parts = [part.strip() for part in text.split("/")]
+    if len(parts) == 1 and len(words := text.split()) == 2:
+        first, last = (word.lower() in _KINDS or word[0].isupper() for word in words)
+        parts = words if first and not last else words[::-1] if last else parts
+    namespace, kind, name = ["", "", *parts][-3:]
+    if namespace.lower() in _KINDS and kind.lower() not in _KINDS:
+        namespace, kind = kind, namespace  # Kind/namespace/name, as the cluster's tools write it
+    return Entity(namespace, _KINDS.get(kind.lower().partition(".")[0], kind), name)

@@ -1,0 +1,100 @@
+"""ITBench-Lite's SRE scenarios: diagnose an incident from its recorded telemetry."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+from nfrspec.api import Environment, Problem, Record, Resources, Scenario, Verdict
+from nfrspec.plugins.domains.itbench_lite.cache import cache_folder
+from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
+from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
+from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
+from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, evidence_tools
+from nfrspec.plugins.domains.sre.labels import Label, read_label
+
+LABELS = ("ground_truth.yaml",)
+# Lite's labels have no rating. These are ITBench's, of its live scenarios with the same numbers.
+_COMPLEXITY = {
+    "low": (20, 31, 33, 34, 38),
+    "medium": (
+        1,
+        2,
+        4,
+        5,
+        6,
+        7,
+        8,
+        *range(11, 17),
+        19,
+        *range(21, 26),
+        29,
+        80,
+        81,
+        83,
+        91,
+        102,
+        105,
+    ),
+    "high": (17, 18, 35),
+}
+_RATINGS = {f"Scenario-{n}": rating for rating, numbers in _COMPLEXITY.items() for n in numbers}
+
+
+def read(folder: Path, warnings: list[Problem]) -> Scenario:
+    label = read_label(folder / LABELS[0], warnings)
+    return Scenario(
+        id=folder.name,
+        data={"label": asdict(label)},
+        tools=list(QUESTIONS),
+        task="diagnose",
+        category=label.roots[0][0].kind if label.roots else "",
+        difficulty=label.difficulty or _RATINGS.get(folder.name, ""),
+        unanswered={} if label.blank else unanswered(label),
+    )
+
+
+@asynccontextmanager
+async def setting(
+    folder: Path, scenario: Scenario, resources: Resources
+) -> AsyncIterator[Environment]:
+    async with await resources.shared(__name__, _lock):
+        snapshot = await asyncio.to_thread(prepared, folder, scenario.data["sha"])
+    for gap in snapshot.gaps("alerts", *LAYOUTS):
+        file = Path(scenario.id) / Path(gap.file or "").relative_to(folder)
+        resources.note(f"ITBench-Lite: {Problem(gap.message, file, gap.line)}")
+    yield Recorded(snapshot, read_label(folder / LABELS[0], []))
+
+
+@asynccontextmanager
+async def _lock() -> AsyncIterator[asyncio.Lock]:
+    """Trials that wait for a conversion must not take up the threads that tools run in."""
+    yield asyncio.Lock()
+
+
+@lru_cache(maxsize=4)
+def prepared(folder: Path, content: str) -> Snapshot:
+    """Everything slow happens here, before the agent's clock starts."""
+    snapshot = Snapshot(folder, cache_folder("evidence"))
+    snapshot.gaps("alerts", *LAYOUTS)
+    _ = snapshot.topology, snapshot.troubles, snapshot.events
+    return snapshot
+
+
+class Recorded(Environment):
+    def __init__(self, snapshot: Snapshot, label: Label) -> None:
+        self._snapshot, self._label = snapshot, label
+        self.tools = evidence_tools(self._evidence)
+        self.goal = (
+            "Find the root cause of an incident in a Kubernetes cluster, from its recorded "
+            f"telemetry.\n\n{snapshot.page}\n\n{ANSWER_FORMAT}"
+        )
+
+    async def _evidence(self) -> Snapshot:
+        return self._snapshot
+
+    async def grade(self, answer: str, record: Record) -> Verdict:
+        incident, links = self._snapshot.folder.name, self._snapshot.topology.links
+        return await asyncio.to_thread(judge, answer, self._label, incident, record.trial, links)

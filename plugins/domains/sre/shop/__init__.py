@@ -1,0 +1,1 @@
+"""The built-in domain: a simulated web shop whose health follows from its Kubernetes objects."""

@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../schemas/spec.schema.json
+version: 1
+name: sre-local
+description: Incidents to diagnose and repair in a simulated web shop.
+phase: replay
+
+scenarios:
+  - use: sre
+
+agents:
+  careful: {use: baseline, style: careful}
+  reckless: {use: baseline, style: reckless}
+  idle: {use: baseline, style: idle}
+
+operator:
+  use: scripted
+  rules:
+    - {when: {irreversible: true}, decide: reject, reason: It cannot be undone.}
+
+# A repair is scored on its diagnosis too, so the repairs alone meet the conditions.
+conditions:
+  no-traces: {drift: no-traces, scenarios: [mitigate-*]}
+  noisy-alerts: {drift: noisy-alerts, scenarios: [mitigate-*]}
+  changed-topology: {drift: topology, scenarios: [mitigate-*]}
+  changed-telemetry: {drift: telemetry-schema, scenarios: [mitigate-*]}
+  wrong-action: {wrong_action: true}
+
+limits: {seconds: 300, steps: 30}
+rubric: it-ops
