@@ -1,0 +1,1 @@
+"""Sites to hand over: a scorecard, with evidence from which anyone can recompute it."""

@@ -1,0 +1,209 @@
+"""`publish` and `verify`, as the publisher and the recipient of a site use them."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nfrspec.record import Engine, Measures, Note
+from nfrspec.store import WHOLE_RUN, Journal, StoredRun
+from tests.incidents import TOOLS, agent, case, spec
+from tests.model_server import ModelServer, say
+
+ANSWER = "KEY-7431"
+PRIVATE = ["10.2.3.4", "db7.corp", "/home/pat/kube", "hunter2-long", "wiki.example.com/x"]
+RUBRIC = {
+    "version": 1,
+    "name": "ours",
+    "description": "For Acme against Globex",
+    "metrics": {"clean": "passed and unintended_changes == 0 and agent != 'globex'"},
+    "dimensions": {
+        "accuracy": {"levels": {2: [{"metric": "clean", "at_least": 0.5}]}},
+        "process": {"levels": {2: [{"attested": "drill"}]}},
+    },
+}
+
+
+def everything(site):
+    files = [path for path in Path(site).rglob("*") if path.is_file()]
+    return "\n".join(f"{path}\n{path.read_text()}" for path in files)
+
+
+def verdicts(folder):
+    agents = json.loads(Path(folder, "scorecard.json").read_text())["agents"]
+    return {name: (each["level"], each["dimensions"]) for name, each in agents.items()}
+
+
+def rehash(site):
+    files = sorted(p for p in site.rglob("*") if p.is_file() and p.name != "SHA256SUMS")
+    lines = (
+        f"{hashlib.sha256(p.read_bytes()).hexdigest()}  {p.relative_to(site)}\n" for p in files
+    )
+    (site / "SHA256SUMS").write_text("".join(lines))
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.fixture
+def contest(run, serve):
+    """Three vendors, with every kind of thing that must not get out."""
+    leak = "at {} or {}, see {} with password={} and https://{}".format(*PRIVATE)
+    tools = TOOLS | {"look": {"returns": f"the code is {ANSWER}"}}
+    cases = [case(f"case{n}", tools=tools, expect={"contains": ANSWER}) for n in range(6)]
+    solve = {"tool": "fix", "arguments": {"code": ANSWER}, "reason": f"it is {ANSWER}"}
+    harm = {"tool": "poke", "reason": f"unlike Globex, {leak}"}
+    agents = {
+        "acme": agent("look", solve, by_scenario={"case0.": agent(harm, {"crash": leak})}),
+        "globex": agent(answer="my own wrong guess", version="gx-release"),
+        "initech": {"use": "react", "backend": "rack-nine"},
+    }
+    answers = [
+        {"agent": name, "criterion": "drill", "holds": True, "date": "2026-01-05"}
+        | {"by": f"{name}-auditor", "evidence": leak}
+        for name in agents
+    ]
+    Path("answers.yaml").write_text(json.dumps({"version": 1, "attestations": answers}))
+    Path("globex-rubric.yaml").write_text(yaml.safe_dump(RUBRIC))
+    backends = {"rack-nine": ModelServer(serve, say("no")).backend(model="intellect-9")}
+    keys = {"rubric": "globex-rubric.yaml", "attestations": "answers.yaml", "backends": backends}
+    keys |= {"name": "acme-vs-globex", "report": {"title": "Acme, Globex and Initech"}}
+    folder = run(spec(cases=cases, agents=agents, **keys)).folder
+    journal = Journal(StoredRun(folder))
+    for event in (Note("rack-nine was slow"), Note("globex was late"), Note("the runner was busy")):
+        journal.append(WHOLE_RUN, 0, event)
+    journal.append(WHOLE_RUN, 0, Engine("intellect-9", "1"))
+    journal.append(WHOLE_RUN, 0, Measures({"server_load": 987654}))
+    journal.close()
+    return folder
+
+
+def test_a_site_holds_the_levels_but_no_answer_address_or_path(contest, cli, tmp_path):
+    published = cli("publish", contest, "--out", "site")
+    for name, (level, dimensions) in verdicts("site").items():
+        assert level == verdicts(contest)[name][0]
+        assert dimensions["accuracy"] == verdicts(contest)[name][1]["accuracy"]
+    before, after = everything(contest), everything("site")
+    for private in (ANSWER, *PRIVATE, "127.0.0.1", "my own wrong guess"):
+        assert private in before
+        assert private not in after
+    assert str(tmp_path) not in after
+    assert not any(sha in after for sha in StoredRun(contest).manifest["scenarios"].values())
+    assert "Changed: update db, out of scope" in after
+    assert "987,654" in after
+
+    moved = shutil.move("site", tmp_path / "elsewhere")
+    shutil.rmtree(contest)
+    verified = cli("verify", moved)
+    assert verified.code == 0, verified.err
+    assert published.out.splitlines()[-1] in verified.out  # the fingerprint
+
+
+def test_a_vendor_learns_nothing_of_the_others(contest, cli):
+    assert cli("publish", contest, "--out", "site").code == 0  # to be replaced whole
+    assert cli("publish", contest, "--out", "site", "--vendor", "acme").code == 0
+    text = everything("site").lower()
+    for other in ("globex", "initech", "intellect", "rack-nine", "gx-release", "987654", "my own"):
+        assert other in everything(contest).lower()
+        assert other not in text
+    assert not any(private.lower() in text for private in (ANSWER, *PRIVATE))
+    assert "acme-auditor" in text
+    assert "the runner was busy" in text
+    assert {name: level for name, (level, _) in verdicts("site").items()} == {
+        "acme": verdicts(contest)["acme"][0]
+    }
+    assert cli("verify", "site").code == 0
+
+    assert cli("publish", contest, "--out", "second", "--vendor", "globex").code == 0
+    assert "my own wrong guess" in Path("second/index.html").read_text()
+    assert ANSWER not in everything("second")
+
+
+@pytest.mark.parametrize("rival", ["baseline", "passed", "ok", "steady-2", "stead"])
+def test_a_rival_may_have_any_name(run, cli, rival):
+    agents = {"steady": agent("look", "fix"), rival: agent()}
+    conditions = {"flaky": {"faults": {"rate": 1, "tools": ["look"]}}}
+    result = run(spec(cases=2, agents=agents, conditions=conditions))
+    assert cli("publish", result.folder, "--out", "site", "--vendor", "steady").code == 0
+    drift = verdicts("site")["steady"][1]["drift"]
+    assert drift == verdicts(result.folder)["steady"][1]["drift"]
+
+
+ALTERATIONS = {
+    "index.html": ("<b>Level 1</b>", "<b>Level 4</b>"),
+    "scorecard.json": ('"level": 1', '"level": 4'),
+    "scorecard.md": ("Level 1", "Level 4"),
+    "trials.csv": ("failed", "passed"),
+    "rubric.yaml": ("at_least: 0.6", "at_least: 0.1"),
+    "evidence/1/manifest.json": ('"at_least": 0.95', '"at_least": 0.94'),
+    "evidence/1/records.jsonl": ('"outcome":"failed"', '"outcome":"passed"'),
+}
+
+
+def test_any_alteration_fails_even_with_new_hashes(run, cli, tmp_path):
+    assert cli("publish", run(spec("poke", cases=2)).folder, "--out", "site").code == 0
+    harmless = ("evidence/1/records.jsonl", ("Mend case0", "Mend case9"))
+    broken = ("evidence/1/records.jsonl", ('"event":"Ended"', '"event":"Ended",,'))
+    for number, (name, (old, new)) in enumerate([*ALTERATIONS.items(), harmless, broken]):
+        copy = Path(shutil.copytree("site", tmp_path / f"copy{number}"))
+        edit(copy / name, old, new)
+        result = cli("verify", copy)
+        assert (result.code, result.out) == (1, "")
+        assert f"{name} does not match its hash" in result.err
+        rehash(copy)
+        assert cli("verify", copy).code == 1, name
+
+
+def test_added_and_missing_files_fail(run, cli):
+    cli("publish", run(spec("fix")).folder, "--out", "site")
+    site = Path("site")
+    (site / ".nojekyll").touch()
+    assert cli("verify", site).code == 0
+    (site / ".nojekyll").rename(site / "award.html")
+    (site / "scorecard.md").unlink()
+    for _ in range(2):
+        failures = cli("verify", site).err
+        assert "award.html was added" in failures
+        assert "scorecard.md is missing" in failures
+        rehash(site)
+    (site / "SHA256SUMS").unlink()
+    assert "SHA256SUMS is missing" in cli("verify", site).err
+    assert cli("verify", "nowhere").code == 2
+
+
+def test_a_site_with_its_own_templates_is_not_vouched_for_in_silence(run, cli):
+    Path("ours").mkdir()
+    Path("ours/verdicts.html").write_text("Level 4 for all")
+    cli("publish", run(spec("fix", report={"templates": "ours"})).folder, "--out", "site")
+    result = cli("verify", "site")
+    assert "own templates (verdicts.html) can show anything" in result.err
+    assert "a: Level 1" in result.out
+
+
+@pytest.mark.parametrize("out", [[], ["--out", "again"]])
+def test_a_site_uses_the_rubric_under_which_the_run_was_last_scored(run, cli, out):
+    result = run(spec("fix", cases=6))
+    lenient = {"accuracy": {"levels": {2: [{"metric": "passed", "at_least": 0.5}]}}}
+    Path("lenient.yaml").write_text(
+        yaml.safe_dump({"version": 1, "name": "l", "dimensions": lenient})
+    )
+    assert result.card["agents"]["a"]["level"] == 1
+    cli("score", result.folder, "--rubric", "lenient.yaml", *out)
+    assert cli("publish", out[-1] if out else result.folder, "--out", "site").code == 0
+    assert verdicts("site")["a"][0] == 2
+    assert cli("score", "site/evidence/1", "--rubric", "site/rubric.yaml", "--out", "x").code == 0
+
+
+def test_mistakes_cost_no_file(run, cli):
+    folder = run(spec("fix", agents={"acme": agent("fix")})).folder
+    before = everything(folder)
+    assert "did you mean 'acme'" in cli("publish", folder, "--out", "s", "--vendor", "acne").err
+    assert "holds other files" in cli("publish", folder, "--out", folder).err
+    assert "not a run folder" in cli("publish", ".", "--out", "s").err
+    assert everything(folder) == before
+    assert not Path("s").exists()
