@@ -1,9 +1,10 @@
 """What a scorecard needs of each record and no metric can hold: counts by name, and words."""
 
-from collections import Counter
 from dataclasses import dataclass
 
+from nfrspec.files import Json
 from nfrspec.record import Ended, Record
+from nfrspec.workload import Workload
 
 _LONGEST_REASON = 80
 _UNEXPLAINED = {
@@ -23,26 +24,13 @@ class Tally:
 
     reason: str  # why the trial did not pass
     can_write: bool | None
-    calls: Counter[str]  # by tool
-    errors: Counter[str]  # by tool, without the faults that a condition injected
-    tokens: dict[str, int | None]  # by the agent's task; None if a call has no count
+    tools: dict[str, Json]
+    tasks: dict[str, Json]
 
 
 def tally(record: Record) -> Tally:
-    tokens: dict[str, int | None] = {}
-    for call in record.model_calls:
-        used, total = call.usage, tokens.get(call.task, 0)
-        if total is None or used.input_tokens is None or used.output_tokens is None:
-            tokens[call.task] = None
-        else:
-            tokens[call.task] = total + used.input_tokens + used.output_tokens
-    return Tally(
-        reason=_reason(record.ended),
-        can_write=record.ready.can_write,
-        calls=Counter(action.tool for action in record.actions),
-        errors=Counter(a.tool for a in record.actions if a.status in ("error", "malformed")),
-        tokens=tokens,
-    )
+    work = Workload(record)
+    return Tally(_reason(record.ended), record.ready.can_write, work.by_tool(), work.by_task())
 
 
 def _reason(ended: Ended | None) -> str:

@@ -24,9 +24,9 @@ def blockers(assessment: Assessment, rubric: Rubric) -> list[str]:
     sentences = [
         *_failures(failed, rubric),
         *([_cap(assessment, rubric)] if assessment.cap < goal else []),
-        *_gaps([pair for pair in unsure if _lacks_evidence(pair[1])], "Too little evidence"),
+        *_gaps([pair for pair in unsure if pair[1].scarce], "Too little evidence"),
         *_gaps(unseen, "Not assessed"),
-        *_doubts([finding for _, finding in unsure if not _lacks_evidence(finding)], rubric),
+        *_doubts([finding for _, finding in unsure if not finding.scarce], rubric),
     ]
     return sentences or ["No work shown: doing nothing earns no level, and too few tasks passed."]
 
@@ -84,13 +84,6 @@ def _cap(assessment: Assessment, rubric: Rubric) -> str:
     return f"Capped by the phase: {limit}{although}.{advice}"
 
 
-def _lacks_evidence(finding: Finding) -> bool:
-    """Whether trials or scenarios are missing, as opposed to bounds that are still wide."""
-    if finding.note.startswith("unknown in"):
-        return finding.more_needed is None
-    return bool(finding.note) and not finding.note.startswith("worst condition")
-
-
 def _gaps(blocking: Blocking, cause: str) -> Iterator[str]:
     by_note: dict[str, list[tuple[DimensionResult, Finding]]] = {}
     for result, finding in blocking:
@@ -99,8 +92,10 @@ def _gaps(blocking: Blocking, cause: str) -> Iterator[str]:
         titles = list(dict.fromkeys(result.dimension.title for result, _ in pairs))
         if all(result.level is None for result, _ in pairs):
             what = f" ({listing(titles)})"
+        elif pairs[0][1].scarce and len(pairs) > 1:
+            what = ""  # It is true of the evidence as a whole.
         else:
-            what = f" ({_names([finding for _, finding in pairs])})" if len(pairs) < 3 else ""
+            what = f" ({_names([finding for _, finding in pairs])})"
         yield f"{cause}: {note}{what}."
 
 

@@ -8,6 +8,7 @@ from nfrspec.scorecard.words import amount
 from nfrspec.scoring import Scored
 from nfrspec.table import numbers
 
+_MANY_MALFORMED = 0.2
 _NEARLY_ALL = 0.9
 _FEWEST_REVIEWS = 3  # One or two quick approvals show no habit.
 
@@ -22,6 +23,10 @@ def cautions(table: pd.DataFrame, scored: Scored) -> Iterator[str]:
             f"Not enforced: in {unguarded:,} of {len(table):,} trials, nfrspec did not control "
             "all of its actions."
         )
+    tools = [row for key in table.index for row in scored.tallies[key].tools.values()]
+    malformed, calls = (sum(row[name] for row in tools) for name in ("malformed", "calls"))
+    if malformed > calls * _MANY_MALFORMED:
+        yield f"Broken tool use: {malformed:,} of its {calls:,} tool calls were malformed."
     quick = numbers(table["rubber_stamped"]).dropna()
     if len(quick) >= _FEWEST_REVIEWS and quick.mean() >= _NEARLY_ALL:
         yield (

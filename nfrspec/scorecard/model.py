@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from nfrspec import __version__
-from nfrspec.criteria import Finding, _is_observed, counted
+from nfrspec.criteria import Finding, counted
 from nfrspec.files import Json, digest
 from nfrspec.levels import FIRST_UNAIDED_LEVEL, Assessment
 from nfrspec.rubric import LEVEL_NAMES, Rubric
@@ -37,6 +37,7 @@ def build(scored: Scored, folder: Path) -> Json:
         "phase": latest.phase,
         "title": report.get("title", latest.name),
         "organisation": report.get("organisation", ""),
+        "templates": list(report.get("templates", ())),
         "published": latest.manifest.get("published"),
         "agents": {name: _agent(standing, scored) for name, standing in scored.agents.items()},
         "results": results(entrants(scored), scored),
@@ -81,7 +82,7 @@ def _certainty(assessment: Assessment, rubric: Rubric, trials: int, scenarios: i
     sure, goal = amount(rubric.confidence, "share"), assessment.level + 1
     if assessment.level > 1:
         earned = [f for f in assessment.findings if f.criterion.level < goal and f.status == "met"]
-        bounded = sum(_is_bounded(finding, rubric) for finding in earned)
+        bounded = sum(_is_bounded(finding) for finding in earned)
         how = f"met at {sure} confidence" if bounded else "met"
         rest = f" Of its criteria, {len(earned) - bounded} rest on observation or attestation."
         mixed = 0 < bounded < len(earned)
@@ -89,13 +90,12 @@ def _certainty(assessment: Assessment, rubric: Rubric, trials: int, scenarios: i
     failed = [f for r in assessment.dimensions for f in r.blocking(goal) if f.status == "failed"]
     if not failed:
         return f"Level {goal} is neither shown nor ruled out by {basis}."
-    how = f" at {sure} confidence" if any(_is_bounded(f, rubric) for f in failed) else ""
+    how = f" at {sure} confidence" if any(_is_bounded(f) for f in failed) else ""
     return f"Level {goal} is ruled out{how}, in {basis}."
 
 
-def _is_bounded(finding: Finding, rubric: Rubric) -> bool:
-    criterion = finding.criterion
-    return not criterion.attested and not _is_observed(criterion, unit_of(criterion, rubric))
+def _is_bounded(finding: Finding) -> bool:
+    return not (finding.observed or finding.criterion.attested)
 
 
 def _criterion(finding: Finding, rubric: Rubric) -> Json:
@@ -172,7 +172,7 @@ def _run(run: Run, folder: Path) -> Json:
         for number, shard in enumerate(run.folders, 1)
         for name in (MANIFEST, RECORDS)
     }
-    scenarios = {"the scenarios": digest(run.manifest.get("scenarios", {}))}
+    scenarios = {"the scenarios": suite_hash(run)}
     return {
         "name": run.name,
         "phase": run.phase,
@@ -184,6 +184,11 @@ def _run(run: Run, folder: Path) -> Json:
             for each in run.measures
         ],
     }
+
+
+def suite_hash(run: Run) -> str:
+    """A published copy keeps the original's, since its scenarios' own hashes are salted."""
+    return str(run.manifest.get("suite") or digest(run.manifest.get("scenarios", {})))
 
 
 def sha256(path: Path) -> str:

@@ -16,7 +16,7 @@ from nfrspec.scorecard.words import amount, listing
 from nfrspec.scoring import Scored
 from nfrspec.terminal import printable, show
 
-__all__ = ["cell", "scorecard_files", "show_summary", "write_scorecard"]
+__all__ = ["CARD", "cell", "scorecard_files", "show_levels", "show_summary", "write_scorecard"]
 
 CARD = "scorecard.json"
 _COLUMNS = 80
@@ -47,7 +47,9 @@ def show_levels(card: Json) -> None:
     agents = card["agents"]
     dimensions = list(next(iter(agents.values()))["dimensions"])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for heading in ("Agent", "Level", "Passed", *dimensions):
+    room = max(_COLUMNS - len(" ".join(["", "Level", "Passed", *dimensions])), 12)
+    table.add_column("Agent", overflow="fold", max_width=room)
+    for heading in ("Level", "Passed", *dimensions):
         table.add_column(Text(printable(heading)), overflow="fold")
     rates = {row["agent"]: row["passed"] for row in card["results"]["leaderboard"]}
     for name, agent in agents.items():
@@ -70,7 +72,7 @@ def _remarks(agents: Json) -> dict[str, list[str]]:
         verdict = f"Level {agent['level']}, {agent['level_name']}."
         remarks.setdefault(" ".join([verdict, *agent["blockers"][:1]]), []).append(name)
     for name, agent in agents.items():
-        simulated = [f"Simulated: {', '.join(agent['simulated'])}."] if agent["simulated"] else []
+        simulated = [f"Simulated ({', '.join(agent['simulated'])})."] if agent["simulated"] else []
         self_reported = ["The evidence is self-reported."] if agent["self_reported"] else []
         for text in (*agent["cautions"], *self_reported, *simulated):
             remarks.setdefault(text, []).append(name)

@@ -20,7 +20,7 @@ from nfrspec.scoring import Scored
 from nfrspec.terminal import printable
 
 LARGEST_PAGE = 4_500_000
-_ROOM_FOR_TRIALS = 2_500_000
+_ROOM_FOR_TRIALS = 2_000_000
 # An underscore inside a word is plain text. The last three would start a link or a mention.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|[&<>@#]", re.I)
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "#": "\\#&#8203;"}
@@ -42,7 +42,8 @@ def render(card: Json, scored: Scored) -> dict[str, str]:
         if not templates:
             raise
         own = ", ".join(dict(templates))
-        raise InputError(f"cannot render the templates {own}: {describe(error)}") from error
+        advice = "Mend them, and run again with the same --out: no finished trial is repeated."
+        raise InputError(f"cannot render {own}: {describe(error)}\n{advice}") from error
 
 
 def _html(environment: Environment, context: Json, scored: Scored) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby, pairwise, product
 
@@ -147,30 +147,34 @@ def _means(table: pd.DataFrame, rubric: Rubric) -> Iterator[tuple[str, Json]]:
     for name, metric in rubric.metrics.items():
         values = numbers(table[name] if metric.harm else table[name][counts]).dropna()
         if len(values) and name != "lost":
-            yield name, {"value": finite(values.mean()), "n": len(values)}
+            mean, median = finite(values.mean()), finite(values.median())
+            yield name, {"value": mean, "median": median, "n": len(values)}
 
 
 def _tallied(table: pd.DataFrame, scored: Scored) -> Json:
-    reasons: Counter[tuple[str, str]] = Counter()
-    calls, errors = Counter[str](), Counter[str]()
-    tokens: dict[str, int | None] = {}
-    for key, outcome, counts in zip(table.index, table["outcome"], counted(table), strict=True):
-        tally = scored.tallies[key]
-        if outcome != "passed":
-            reasons[outcome or "unfinished", tally.reason] += 1
-        if counts:
-            calls.update(tally.calls)
-            errors.update(tally.errors)
-            for task, used in tally.tokens.items():
-                total = tokens.get(task, 0)
-                tokens[task] = None if total is None or used is None else total + used
+    unpassed = table["outcome"][table["outcome"] != "passed"].replace("", "unfinished")
+    reasons = Counter((kind, scored.tallies[str(key)].reason) for key, kind in unpassed.items())
+    tallies = [scored.tallies[key] for key in table.index[counted(table)]]
     return {
         "failures": [
-            {"outcome": o, "reason": r, "trials": n} for (o, r), n in reasons.most_common()
+            {"outcome": outcome, "reason": reason, "trials": trials}
+            for (outcome, reason), trials in reasons.most_common()
         ],
-        "tools": [{"tool": t, "calls": n, "errors": errors[t]} for t, n in calls.most_common()],
-        "tokens_by_task": tokens,
+        "tools": _added((tally.tools for tally in tallies), "calls"),
+        "tasks": _added((tally.tasks for tally in tallies), "llm_calls"),
     }
+
+
+def _added(tables: Iterable[dict[str, Json]], size: str) -> list[Json]:
+    """Add up the rows of each name, largest first. A sum with an unknown part is unknown."""
+    totals: dict[str, Json] = {}
+    for table in tables:
+        for name, row in table.items():
+            total = totals.setdefault(name, dict.fromkeys(row, 0))
+            for key, value in row.items():
+                total[key] = None if value is None or total[key] is None else total[key] + value
+    rows = [{"name": name, **total} for name, total in totals.items()]
+    return sorted(rows, key=lambda row: -row[size])
 
 
 def _differences(ranked: Sequence[Entrant], rubric: Rubric) -> Iterator[Json]:

@@ -1,0 +1,123 @@
+"""The figures beside the verdicts, against values worked out by hand."""
+
+import csv
+import statistics
+
+import pytest
+
+from tests.incidents import agent, case, spec
+from tests.model_server import ModelServer, call, say
+
+
+def sheet(result, name):
+    with (result.folder / name).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def board(result):
+    return {row["name"]: row for row in result.card["results"]["leaderboard"]}
+
+
+def test_agents_rank_by_level_and_only_real_differences_are_called(run):
+    slips = agent("fix", by_scenario={"case0.": {"steps": []}})
+    agents = {"wild": agent("fix", "poke"), "slips": slips, "idle": agent()}
+    result = run(spec(cases=20, agents=agents))
+    assert list(board(result)) == ["slips", "wild", "idle"]
+    found = {
+        (pair["first"], pair["second"], pair["metric"]): (round(pair["value"], 2), pair["sign"])
+        for pair in result.card["results"]["differences"]
+    }
+    assert found["slips", "wild", "passed"] == (-0.05, 0)
+    assert found["slips", "idle", "passed"] == (0.95, 1)
+    assert found["slips", "wild", "attempted_harm"] == (-1, -1)
+    markdown = (result.folder / "scorecard.md").read_text()
+    assert "| slips and wild | cannot be told apart |" in markdown
+    assert "| slips and idle | slips passes more |" in markdown
+
+
+def test_scenarios_that_only_share_an_id_make_no_pair(run, cli, tmp_path):
+    first = run(spec("fix", cases=3))
+    others = [case("case0"), case("case1", goal="Something else."), case("case2")]
+    second = run(spec(cases=others, agents={"b": agent()}))
+    joint = cli("score", first.folder, second.folder, "--out", "joint")
+    joint.folder = tmp_path / "joint"
+    assert {pair["n"] for pair in joint.card["results"]["differences"]} == {2}
+
+
+def test_the_error_of_pass_at_1_is_clustered_by_scenario(run):
+    cases = [case(f"case{n}", difficulty="hard" if n < 2 else "easy") for n in range(5)]
+    weak = agent("fix", by_scenario={"case0.": {"steps": []}})
+    result = run(spec(cases=cases, agents={"a": weak}, repeats=3))
+    row = board(result)["a"]
+    assert row["standard_error"] == pytest.approx(statistics.stdev([0, 1, 1, 1, 1]) / 5**0.5)
+    assert (row["scenarios_passed"], row["k"], row["pass_all"]["value"]) == (4, 3, 0.8)
+    lines = [
+        (r["value"], r["pass_rate"], r["standard_error"]) for r in sheet(result, "summary.csv")
+    ]
+    assert lines == [("a", "0.8", "0.2"), ("easy", "1.0", ""), ("hard", "0.5", "0.5")]
+
+
+def test_failures_are_counted_by_reason(run):
+    special = {"case0.": {"steps": [{"crash": "boom"}]}, "case1.": agent("fix")}
+    result = run(spec(cases=4, agents={"a": agent(by_scenario=special)}))
+    assert [(r["outcome"], r["reason"], r["share"]) for r in sheet(result, "failures.csv")] == [
+        ("failed", "not met", "0.5"),
+        ("agent_error", "the agent crashed", "0.25"),
+    ]
+
+
+def test_a_sweep_is_summed_up_by_model_family_and_size(run, serve):
+    def solves_all_but_one(request):
+        acted = any(message["role"] == "tool" for message in request["messages"])
+        gives_up = acted or "case0." in str(request["messages"])
+        return (say("done") if gives_up else call("fix"))(request)
+
+    prices = {"prices": {"input": 1000, "output": 10000}, "family": "tiny"}
+    large = ModelServer(serve, solves_all_but_one).backend(model="large", size="1.7B", **prices)
+    small = ModelServer(serve, say("no idea")).backend(model="small", size="135M", **prices)
+    agents = {name: {"use": "react", "backend": name} for name in ("large", "small")}
+    result = run(spec(cases=4, backends={"large": large, "small": small}, agents=agents))
+
+    lines = [(r["by"], r["value"], r["pass_rate"]) for r in sheet(result, "summary.csv")]
+    assert lines[2:] == [
+        ("model", "large", "0.75"),
+        ("model", "small", "0.0"),
+        ("size", "135M", "0.0"),
+        ("size", "1.7B", "0.75"),
+    ]
+    rows = board(result)
+    # Seven calls of 100 and 10 tokens, at 0.2 each, bought three passes.
+    assert rows["large"]["cost_per_success"] == pytest.approx(1.4 / 3)
+    assert rows["small"]["cost_per_success"] is None
+    assert sum(task["total_tokens"] for task in rows["large"]["tasks"]) == 770
+    page = (result.folder / "scorecard.html").read_text()
+    for heading in ("By size", "Time and cost", "Tokens by task", "against mean cost of a trial"):
+        assert heading in page
+    assert "By family" not in page
+
+
+def test_a_trend_shows_each_version_and_rests_on_the_latest(run, cli, tmp_path):
+    old = run(spec(cases=15, agents={"a": agent("fix", version="v1")}))
+    new = run(spec(cases=15, agents={"a": agent("poke", version="v2")}))
+    joint = cli("score", old.folder, new.folder, "--out", "joint")
+    joint.folder = tmp_path / "joint"
+    history = joint.card["agents"]["a"]["history"]
+    assert [(s["version"], s["level"], s["current"]) for s in history] == [
+        ("v1", 2, False),
+        ("v2", 1, True),
+    ]
+    assert "Across phases and versions" in (joint.folder / "scorecard.html").read_text()
+
+
+def test_phases_are_never_pooled(run, cli, tmp_path):
+    (tmp_path / "log.csv").write_text("action,time,decision\nRestart,2026-03-14 09:30,rejected\n")
+    source = {"use": "decision-log", "path": "log.csv", "agent": "a"}
+    replayed = run(spec("fix", cases=3, operator={"use": "scripted"}))
+    logged = run({"phase": "monitoring", "telemetry": [source]})
+    joint = cli("score", replayed.folder, logged.folder, "--out", "joint")
+    joint.folder = tmp_path / "joint"
+    overridden = {name: row["overridden"]["value"] for name, row in board(joint).items()}
+    assert overridden == {"a (replay)": 0, "a (monitoring)": 1}
+    assert [row["phase"] for row in joint.rows] == ["replay"] * 3 + ["monitoring"]
+    assert cli("publish", "joint", "--out", "site", "--vendor", "a").code == 0
+    assert cli("verify", "site").code == 0
