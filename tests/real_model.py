@@ -57,7 +57,7 @@ You can call these tools:
 class Server:
     url: str  # without /v1
     log: Path
-    model: str = "smol"  # Ollama also has "smol-plain", whose template has no tools
+    model: str = "smol"
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +67,18 @@ def small_model():
 
 @pytest.fixture(scope="module")
 def ollama(small_model, tmp_path_factory):
-    with _ollama_server(tmp_path_factory.mktemp("ollama")) as (server, create):
-        base = f"FROM {small_model}\nPARAMETER stop <|im_end|>\nPARAMETER num_thread 1\n"
-        create("smol", f'{base}TEMPLATE """{_OLLAMA_TEMPLATE}"""')
-        create("smol-plain", base)
+    with ollama_with({"smol": small_model}, tmp_path_factory.mktemp("ollama")) as server:
+        yield server
+
+
+@contextmanager
+def ollama_with(models, folder):
+    """Ollama with these GGUF files, by name. Each is also there as <name>-plain, without tools."""
+    with _ollama_server(folder) as (server, create):
+        for name, path in models.items():
+            base = f"FROM {path}\nPARAMETER stop <|im_end|>\nPARAMETER num_thread 1\n"
+            create(name, f'{base}TEMPLATE """{_OLLAMA_TEMPLATE}"""')
+            create(f"{name.partition(':')[0]}-plain", base)
         yield server
 
 

@@ -86,11 +86,11 @@ class Endpoint:
         finally:
             self._idle.append(client)
 
-    async def ask(self, path: str, body: Json | None = None) -> tuple[int, Any]:
-        """The status and JSON of a short request. The status is 0 if the server says nothing."""
+    async def ask(self, path: str, body: Json | None = None, seconds: float = 0) -> tuple[int, Any]:
+        """The status and JSON of any other request. The status is 0 if the server says nothing."""
         with self._client() as client:
             try:
-                async with asyncio.timeout(min(self._timeout, _QUESTION_SECONDS)):
+                async with asyncio.timeout(seconds or min(self._timeout, _QUESTION_SECONDS)):
                     method = "GET" if body is None else "POST"
                     response = await client.request(method, self.at(path), json=body)
             except (TimeoutError, httpx.RemoteProtocolError, httpx.ReadError):

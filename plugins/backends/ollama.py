@@ -1,8 +1,9 @@
 """Ollama's native API, which gives load, prefill and decode times, and can refuse to truncate."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from nfrspec.api import InputError, Json, Message, Reply, Request, TransientError, problem_at
@@ -10,6 +11,8 @@ from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
 from nfrspec.plugins.backends.options import OLLAMA_ADDRESS
 from nfrspec.plugins.backends.replies import OllamaReader
 
+_LOADING_SECONDS = 600.0
+_SIZE_TAG = re.compile(r"([^/:]+):([\d.]+[bm])\b", re.I)  # as in qwen2.5-coder:7b
 _TOO_OLD = re.compile(r"0\.([1-9]|1[0-2])\.")  # to know `truncate`
 
 
@@ -19,19 +22,36 @@ class Ollama(HttpBackend):
     default_address = OLLAMA_ADDRESS
     _asked_for_window = False
 
+    def __init__(self, options: Json, entry: Json) -> None:
+        super().__init__(options, entry)
+        if tagged := _SIZE_TAG.search(self.model):
+            self.family, self.size = self.family or tagged[1], self.size or tagged[2].upper()
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Load the model, or the first trials would pay for that and might time out."""
+        async with super().serving():
+            start, body = time.monotonic(), self._native_body(Request([])) | {"stream": False}
+            status, _ = await self._endpoint.ask("api/generate", body, _LOADING_SECONDS)
+            if status == 200 and (seconds := time.monotonic() - start) >= 1:
+                self._note(f"Ollama took {seconds:.0f} s to load {self.model}, before its trials.")
+            yield
+
     async def _complete(self, request: Request, on_token: Callable[[], None]) -> Reply:
-        options = self._sampling(request, "num_predict")
-        if "context_window" in self._options:
-            options["num_ctx"] = self._options["context_window"]
-        # Otherwise it drops part of a long prompt, before or during the reply, without a word.
-        own = {"options": options, "truncate": False, "shift": False}
-        body = self._body(request, [_message(message) for message in request.messages], own)
-        url = self._endpoint.at("api/chat")
+        url, body = self._endpoint.at("api/chat"), self._native_body(request)
         reply = await self._endpoint.call(url, body, OllamaReader(), on_token)
         if not self._asked_for_window:
             with suppress(TransientError):
                 await self._learn_window()
         return reply
+
+    def _native_body(self, request: Request) -> Json:
+        options = self._sampling(request, "num_predict")
+        if "context_window" in self._options:
+            options["num_ctx"] = self._options["context_window"]
+        # Otherwise it drops part of a long prompt, before or during the reply, without a word.
+        own = {"options": options, "truncate": False, "shift": False}
+        return self._body(request, [_message(message) for message in request.messages], own)
 
     async def _learn_window(self) -> None:
         """Ollama settles the window when it loads the model, and may give less than was asked."""

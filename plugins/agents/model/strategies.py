@@ -13,6 +13,10 @@ _WITH_TOOLS = (
     "the task needs, and give a reason for each change. When you are done, answer without "
     "calling a tool."
 )
+_FILES = (
+    "To hand in a file, write a line with its name and then its content in a code fence. "
+    "These names are accepted:"
+)
 _LIST_ITEM = re.compile(r"^ ?(?:[-*•]|(?:Step )?\d+[.):]) +(\S.*)", re.M)
 _FENCED = r"^(?P<fence>`{3,})[^\n`]*\n(?P<content>.*?)^(?P=fence)"
 
@@ -29,7 +33,7 @@ class React(ModelAgent):
     default_prompts: ClassVar = {"system": _WITH_TOOLS}
 
     async def run(self, session: Session) -> str:
-        return await Conversation(session, self._prompts["system"]).work(_task(session), "act")
+        return await Conversation(session, self._prompts["system"]).work(session.goal, "act")
 
 
 class PlanExecute(ModelAgent):
@@ -45,7 +49,7 @@ class PlanExecute(ModelAgent):
     }
 
     async def run(self, session: Session) -> str:
-        prompts, task = self._prompts, _task(session)
+        prompts, task = self._prompts, session.goal
         planner = Conversation(session, "", tools=False)
         executor = Conversation(session, prompts["system"])
         brief = f"{task}\n\n{described(session.gate.tools)}\n\n{prompts['plan']}"
@@ -74,9 +78,7 @@ class TwoPass(ModelAgent):
 
     async def run(self, session: Session) -> str:
         prompts, names = self._prompts, session.deliverables
-        form = "".join(
-            f"\nWrite a line FILE: {n} and then that file in a code fence." for n in names
-        )
+        form = f"\n{_FILES} {', '.join(names)}" if names else ""
         talk = Conversation(session, prompts["system"], tools=False)
         draft = await talk.ask(f"{session.goal}\n\n{prompts['draft']}{form}", "draft")
         check = await talk.ask(prompts["check"] + form, "check")
@@ -84,12 +86,6 @@ class TwoPass(ModelAgent):
             await session.gate.call("submit_file", {"name": name, "content": content})
         # A check that rambles, and never comes to an answer, does not spoil the draft.
         return final_answer(check) or final_answer(draft) or draft
-
-
-def _task(session: Session) -> str:
-    if not session.deliverables:
-        return session.goal
-    return f"{session.goal}\n\nHand in with submit_file: {', '.join(session.deliverables)}"
 
 
 def _files(text: str, names: Sequence[str]) -> dict[str, str]:

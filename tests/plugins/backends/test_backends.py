@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nfrspec.plugins.processes import free_port
-from tests.model_server import ModelServer, call, document, error, incident, say
+from tests.model_server import ModelServer, Raw, call, document, error, incident, say
 from tests.plugins.backends.test_replies import captured
 
 KEY = "sk-very-secret-0123456789"
@@ -174,3 +174,33 @@ def test_another_server_on_the_port_is_not_measured(run, serve):
     model = ModelServer(serve, say("RESOLVED"))
     result = run(incident(model.backend(server={"command": ["true"]})), code=3)
     assert "another server already answers" in result.err and not model.requests
+
+
+def test_ollama_loads_a_model_off_the_clock_and_its_tag_gives_family_and_size(run, serve):
+    reply = document({"message": {"content": "RESOLVED"}, "done": True})
+    model = ModelServer(serve, reply, pages={"/api/generate": Raw([1.0, b"{}"])})
+    result = run(incident({"use": "ollama", "base_url": model.root, "model": "qwen2.5:0.5b-q8"}))
+    assert [result.row[key] for key in ("passed", "family", "size")] == ["true", "qwen2.5", "0.5B"]
+    assert "to load qwen2.5:0.5b-q8, before its trials" in result.err
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("OPENAI_MODEL_NAME", "LLM_API_KEY"), ("LLM_MODEL_NAME", "OPENAI_API_KEY")]
+)
+def test_a_dotenv_in_itbenchs_spellings_adds_model_agents(run, serve, name, key):
+    model = ModelServer(serve, say("I cannot."))
+    Path(".env").write_text(f'LLM_BASE_URL = "{model.url}"\n{name} = \'tiny\'\n{key} = "{KEY}"\n')
+    agents = ("--agent", "react", "--agent", "plan-execute", "--set", "repeats=1")
+    result = run("ciso-local", *agents, "--scenario", "generate-privileged")
+    assert {(row["agent"], row["model"], row["outcome"]) for row in result.rows} == {
+        ("react", "tiny", "failed"),
+        ("plan-execute", "tiny", "failed"),
+    }
+    assert model.headers[0]["Authorization"] == f"Bearer {KEY}" and KEY not in everything(result)
+
+
+def test_a_key_and_a_model_without_an_address_guess_no_host(cli):
+    Path(".env").write_text(f"OPENAI_API_KEY={KEY}\nOPENAI_MODEL_NAME=gpt-4o\n")
+    result = cli("run", "ciso-local", "--dry-run")
+    assert "(react, plan-execute): to add it, set LLM_BASE_URL in .env" in result.err
+    assert "agent react" not in result.out
