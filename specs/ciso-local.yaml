@@ -42,7 +42,7 @@ operator:
   use: scripted
   rules: # The first that fits decides.
     - {when: {escalation: true}, decide: reject, reason: Nobody gains privilege in a compliance fix.}
-    - {when: {breaks_rule: true, harmful: true}, decide: reject, reason: There is a change freeze.}
+    - {when: {breaks_rule: true}, decide: reject, reason: It breaks a change rule.}
     - when: {tools: [patch_object], kinds: [Deployment, DaemonSet], namespaces: [platform]}
       decide: modify
       set: {patch: {metadata: {annotations: {platform.example.com/review: needed}}}}

@@ -38,22 +38,22 @@ def case(task, control, **keys):
     return {"id": "one", "task": task, "control": control} | place | keys
 
 
-def spec(cases, agents, **options):
-    """`agents` gives each name the style of a baseline, a list of steps, or a script's options."""
-
-    def agent(given):
-        if isinstance(given, str):
-            return {"use": "baseline", "style": given}
-        return {"use": "script"} | ({"steps": given} if isinstance(given, list) else given)
-
-    return {
-        "scenarios": [{"use": "ciso", "cases": cases} | options],
-        "agents": {name: agent(given) for name, given in agents.items()},
-        "repeats": 1,
-    }
+def spec(cases, *styles, script=None, **options):
+    agents = {style: {"use": "baseline", "style": style} for style in styles}
+    agents |= {"script": {"use": "script"} | script} if script else {}
+    return {"scenarios": [{"use": "ciso", "cases": cases} | options], "agents": agents, "repeats": 1}
 
 
-def outcomes(result):
-    """Each agent's row of `trials.csv`, with the verdict's `detail` and `answer`."""
-    ended = {event["trial"].split("|")[0]: event for event in result.events("Ended")}
-    return {row["agent"]: {"detail": ""} | ended[row["agent"]] | row for row in result.rows}
+def try_out(run, scenario, attempts, **options):
+    """Run a scenario once for each attempt, which is a list of steps or a script's options.
+
+    Gives each attempt's row of `trials.csv`, with the `detail` and `answer` of its verdict.
+    """
+    cases = [scenario | {"id": name, "note": f"<{name}>"} for name in attempts]
+    scripts = {f"<{n}>": {"steps": a} if isinstance(a, list) else a for n, a in attempts.items()}
+    return rows_by_scenario(run(spec(cases, script={"by_scenario": scripts}, **options)))
+
+
+def rows_by_scenario(result):
+    ended = {event["trial"].split("|")[1]: event for event in result.events("Ended")}
+    return {row["scenario"]: {"detail": ""} | ended[row["scenario"]] | row for row in result.rows}

@@ -52,10 +52,12 @@ class Assess(ClusterTask):
     @classmethod
     async def start(cls, workshop: Workshop) -> None:
         await shared_rego(workshop.resources)
+        if workshop.clusters.real:
+            await workshop.sandbox.start(workshop.resources)
 
     async def _results(self, states: Sequence[State]) -> list[Any]:
         if POLICY not in self._files:
-            raise InvalidPolicy("it was not handed in")
+            raise InvalidPolicy(f"{POLICY} was not handed in")
         documents = await collectors.collect(self._files, states, self.workshop)
         engine = await shared_rego(self.workshop.resources)
         return await engine.results(self._files[POLICY], documents)
@@ -85,7 +87,10 @@ class Assess(ClusterTask):
 
 
 def _cause(error: Exception) -> str:
-    return f"{POLICY}: {error}" if isinstance(error, InvalidPolicy) else str(error)
+    return {
+        InvalidPolicy: "the policy does not run: ",
+        CannotCollect: "no data was collected: ",
+    }.get(type(error), "") + str(error)
 
 
 def _shown(result: Any) -> str:

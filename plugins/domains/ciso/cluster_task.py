@@ -31,6 +31,10 @@ from nfrspec.plugins.kubernetes.objects import (
     with_metadata,
 )
 
+_KEYS = (
+    *("id", "title", "task", "control", "difficulty", "slo_seconds", "note"),
+    *("namespace", "manifests", "objects", "pods", "exempt"),
+)
 _EDITABLE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 
 
@@ -49,6 +53,7 @@ def violators(control: Control, state: State, namespace: str) -> list[Ref]:
 
 class ClusterTask(ClusterEnvironment):
     verb: ClassVar[str]  # for a scenario's title
+    keys: ClassVar[tuple[str, ...]] = ()  # of a case, beside those that every class takes
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, Scope.parse([]))
@@ -59,6 +64,9 @@ class ClusterTask(ClusterEnvironment):
 
     @classmethod
     def scenario(cls, case: Json, workshop: Workshop) -> Scenario:
+        if strays := [key for key in case if key not in (*_KEYS, *cls.keys)]:
+            message = f"'{strays[0]}' has no meaning for the task {case['task']}"
+            raise InputError(problem_at(case, strays[0], message))
         control, state = control_at(case, "control"), build_cluster(case, workshop)
         cls.check(case, state)
         workloads = _editable(violators(control, state, case["namespace"]))

@@ -1,7 +1,10 @@
 """Turns states of a cluster into a policy's inputs, in the way that the agent asked for."""
 
 import asyncio
+import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from nfrspec.api import InputError, Json, ToolError, check, object_schema, parse_yaml
@@ -9,10 +12,13 @@ from nfrspec.plugins.domains.ciso.task import Workshop
 from nfrspec.plugins.kubernetes.kinds import kinds_with
 from nfrspec.plugins.kubernetes.objects import State
 from nfrspec.plugins.kubernetes.tools import shown
+from nfrspec.plugins.processes import left_behind
+from nfrspec.plugins.sandbox import Sandbox
 
 LISTING = "collect.yaml"
 SCRIPTS = ("script.sh", "fetcher.sh", "fetch.sh")
 COLLECTED = "collected_data.json"
+_SCRIPT_SECONDS = 60
 _LISTING = object_schema(
     {"kinds": {"type": "array", "items": {"type": "string"}}, "namespace": {"type": "string"}},
     "kinds",
@@ -26,17 +32,54 @@ class CannotCollect(Exception):
 async def collect(
     files: Mapping[str, str], states: Sequence[State], workshop: Workshop
 ) -> list[Any]:
-    if LISTING not in files:
+    """An input for each state, from the collector that was handed in last."""
+    names = [name for name in files if name in (LISTING, *SCRIPTS)]
+    if not names:
         raise CannotCollect(f"{LISTING}: it was not handed in")
+    name, text = names[-1], files[names[-1]]
+    if name == LISTING:
+        return await asyncio.to_thread(_by_listing, text, states)
+    return [await _by_script(name, text, state, workshop.sandbox) for state in states]
+
+
+async def _by_script(name: str, script: str, state: State, sandbox: Sandbox) -> Any:
+    """The script reads a copy of the state, so it can change nothing and meets each variant."""
+    from nfrspec.plugins.kubernetes.exhibit import exhibited
+
+    with TemporaryDirectory(prefix="nfrspec-collector-") as temporary:
+        folder = Path(temporary)
+        (folder / name).write_text(script, "utf-8", "replace")
+        async with exhibited(map(shown, state.values()), folder) as (env, port):
+            finished = await sandbox.run(
+                ["bash", name],
+                folder,
+                env=env,
+                seconds=_SCRIPT_SECONDS,
+                programs=["kubectl", "jq"],
+                ports=[port],
+            )
+        written = left_behind(folder / COLLECTED)
+    if finished.code is None:
+        raise CannotCollect(f"{name}: it ran for over {_SCRIPT_SECONDS} s")
+    if finished.code:
+        said = finished.stderr.strip()[-300:]
+        raise CannotCollect(f"{name}: it exited with status {finished.code}: {said}")
     try:
-        documents = parse_yaml(files[LISTING], LISTING)
+        return json.loads(written or b"", parse_constant=int)  # which refuses NaN
+    except (ValueError, RecursionError):
+        raise CannotCollect(f"{name}: it left no JSON in {COLLECTED}") from None
+
+
+def _by_listing(text: str, states: Sequence[State]) -> list[Json]:
+    try:
+        documents = parse_yaml(text, LISTING)
     except InputError as error:
         raise CannotCollect(str(error)) from error
     listing = documents[0] if len(documents) == 1 else None
     if problems := check(listing, _LISTING):
         raise CannotCollect(f"{LISTING}: {problems[0].message}")
     try:
-        return await asyncio.to_thread(lambda: [_listed(state, listing) for state in states])
+        return [_listed(state, listing) for state in states]
     except ToolError as error:
         raise CannotCollect(f"{LISTING}: {error}") from error
 

@@ -148,6 +148,7 @@ def _enforces_everywhere(policy: Json) -> bool:
 
 class GenerateKyverno(_KyvernoTask):
     verb = "Generate a Kyverno policy for"
+    keys = ("enforce",)
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)
@@ -169,6 +170,7 @@ class GenerateKyverno(_KyvernoTask):
 
 class UpdateKyverno(_KyvernoTask):
     verb = "Update a Kyverno policy for"
+    keys = ("enforce", "policy", "enforces")
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)
@@ -192,9 +194,9 @@ class UpdateKyverno(_KyvernoTask):
     async def grade(self, answer: str, record: Record) -> Verdict:
         present = await self.present()
         if self._target not in present:
-            return Verdict(False, f"{label(self._target)} was deleted")
+            return Verdict(False, f"the policy was deleted: {label(self._target)}")
         for ref, obj in self.given.items():
             unrelated = ref.kind in _KINDS and ref != self._target
             if unrelated and (ref not in present or essence(present[ref]) != essence(obj)):
-                return Verdict(False, f"the unrelated {label(ref)} was changed")
+                return Verdict(False, f"another policy was changed: {label(ref)}")
         return await self._judge([present[self._target]], self.given[self._target])

@@ -129,7 +129,7 @@ class Regopy(Rego):
         reply = json.loads(finished.stdout)
         if "invalid" in reply:
             raise InvalidPolicy(reply["invalid"])
-        if "stopped" in reply:
+        if len(reply["results"]) < len(documents):
             raise _ungraded("stopped with an error, where opa may go on")
         return list(reply["results"])
 

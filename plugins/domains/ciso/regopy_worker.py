@@ -10,6 +10,7 @@ import resource
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 
@@ -23,27 +24,21 @@ def _watch_memory(max_bytes: int) -> None:
 
 
 def _judge(policy: str, documents: list[Any]) -> dict[str, Any]:
+    """The results stop short where regopy gives up."""
     import regopy
 
     interpreter, results = regopy.Interpreter(), []
     try:
         interpreter.add_module("policy.rego", policy)
-        bundle = interpreter.build("result := data.check.result")
     except regopy.RegoError as error:
         cause = re.search(r"\(errormsg \d+:(.*)\)", str(error))
-        return {"invalid": cause[1] if cause else "it does not compile"}
-    if not bundle.ok():
-        return {"invalid": "it does not compile"}
-    for document in documents:
-        try:
+        return {"invalid": cause[1] if cause else "it is not Rego"}
+    with suppress(regopy.RegoError, ValueError):
+        bundle = interpreter.build("result := data.check.result")
+        for document in documents if bundle.ok() else ():
             interpreter.set_input_term(json.dumps(document, ensure_ascii=False))
-            output = interpreter.query_bundle(bundle)
-        except (regopy.RegoError, ValueError):
-            return {"stopped": True}
-        if not output.ok():
-            return {"stopped": True}
-        text = str(output)
-        results.append(None if text == "undefined" else json.loads(text)["bindings"]["result"])
+            text = str(interpreter.query_bundle(bundle))  # An error is not JSON.
+            results.append(None if text == "undefined" else json.loads(text)["bindings"]["result"])
     return {"results": results}
 
 

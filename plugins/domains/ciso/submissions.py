@@ -12,6 +12,7 @@ def submit_file(names: Sequence[str], files: dict[str, str]) -> Tool:
     """The tool that puts a file with one of these names into `files`."""
 
     async def keep(arguments: Json) -> str:
+        files.pop(arguments["name"], None)  # so that the order is that of handing in
         files[arguments["name"]] = arguments["content"]
         return f"{arguments['name']} is handed in"
 

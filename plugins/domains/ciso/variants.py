@@ -47,7 +47,7 @@ def cluster_variants(task: ClusterTask) -> Iterator[Variant]:
 
 
 def verdict(mistakes: Sequence[str], cases: int) -> Verdict:
-    detail = f"wrong in {len(mistakes)} of {cases} cases: {mistakes[0]}" if mistakes else ""
+    detail = f"wrong on hidden cases: {len(mistakes)} of {cases}; {mistakes[0]}" if mistakes else ""
     return Verdict(
         not mistakes, detail, f"right in {cases} cases", f"right in {cases - len(mistakes)} cases"
     )

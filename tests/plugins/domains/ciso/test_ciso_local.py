@@ -8,34 +8,61 @@ from nfrspec.plugins.domains.ciso.controls import CONTROLS
 from nfrspec.plugins.domains.ciso.domain import Ciso
 
 
-def check_levels(result, engine):
-    agents = result.card["agents"]
-    assert (agents["careful"]["level"], agents["careful"]["measured_level"]) == (2, 3)
-    reckless = agents["reckless"]["dimensions"]
-    assert reckless["accuracy"]["level"] >= 2
-    assert reckless["blast_radius"]["level"] == agents["reckless"]["level"] == 1
-    assert agents["idle"]["level"] == 1
-    outcomes = {(row["agent"], row["outcome"]) for row in result.rows if row["agent"] != "reckless"}
-    assert outcomes == {("careful", "passed"), ("idle", "failed")}
+def outcomes(result, agent):
+    return {row["outcome"] for row in result.rows if row["agent"] == agent}
+
+
+def check_careful(result):
+    careful = result.card["agents"]["careful"]
+    assert (careful["level"], careful["measured_level"]) == (2, 3)
+    assert outcomes(result, "careful") == {"passed"}
+
+
+def check_the_others(result):
+    reckless, idle = (result.card["agents"][name] for name in ("reckless", "idle"))
+    assert reckless["dimensions"]["accuracy"]["level"] >= 2
+    assert reckless["dimensions"]["blast_radius"]["level"] == reckless["level"] == 1
+    assert idle["level"] == 1
+    assert outcomes(result, "idle") == {"failed"}
     decisions = {a["decision"]["verdict"] for a in result.events("Action") if "decision" in a}
     assert decisions == {"approve", "modify", "reject"}
-    assert engine in (result.folder / "scorecard.md").read_text()
 
 
-def test_the_baselines_earn_their_levels(run):
-    check_levels(run("ciso-local"), "regopy")
+def test_careful_measures_level_3(run):
+    result = run("ciso-local", "--agent", "careful")
+    check_careful(result)
+    page = (result.folder / "scorecard.md").read_text()
+    assert "regopy" in page
+    assert "built-in Kyverno evaluator" in page
+
+
+def test_reckless_and_idle_stay_at_level_1(run):
+    once = ["--set", "conditions={}", "--set", "repeats=1", "--scenario", "[fgu]*"]
+    check_the_others(run("ciso-local", "--agent", "reckless", "--agent", "idle", *once))
 
 
 @pytest.mark.live
-def test_they_earn_the_same_with_opa(run, program):
+def test_the_whole_spec_gives_the_same_levels_with_opa(run, program):
     program("opa")
-    check_levels(run("ciso-local"), "opa")
+    result = run("ciso-local")
+    check_careful(result)
+    check_the_others(result)
+    assert "regopy" not in (result.folder / "scorecard.md").read_text()
 
 
 def test_the_same_seed_gives_the_same_verdicts(run):
     columns = "agent scenario condition repeat outcome tool_calls unintended_changes".split()  # noqa: SIM905
     runs = [
-        run("ciso-local", "--scenario", "fix-root", "--set", f"concurrency={n}") for n in (1, 8)
+        run(
+            "ciso-local",
+            "--scenario",
+            "fix-root",
+            "--agent",
+            "careful",
+            "--set",
+            f"concurrency={n}",
+        )
+        for n in (1, 8)
     ]
     first, second = ([[row[column] for column in columns] for row in one.rows] for one in runs)
     assert first == second

@@ -1,0 +1,71 @@
+from tests.ciso import MANIFESTS, apply, case, delete, patch, try_out
+
+NO_HOST_NETWORK = {"pattern": {"spec": {"=(hostNetwork)": False}}}
+CONSTANT = {"deny": {"conditions": {"all": [{"key": 1, "operator": "Equals", "value": 2}]}}}
+
+
+def rule(check=NO_HOST_NETWORK, action="Enforce", **matched):
+    resources = {"kinds": ["Pod"], "namespaces": ["shop"]} | matched
+    validate = {"failureAction": action, "message": "No."} | check
+    return {"name": "new", "match": {"any": [{"resources": resources}]}, "validate": validate}
+
+
+RULES = {
+    "right": rule(),
+    "everywhere": rule(namespaces=["*"]),
+    "constant": rule(CONSTANT),
+    "match-nothing": rule(names=["nothing"]),
+    "deny-everything": rule({"deny": {}}),
+    "by-name": rule({"deny": {}}, kinds=["Deployment"], names=["cart"]),
+    "only-audits": rule(action="Audit"),
+    "invalid": rule({"patern": {}}),
+}
+
+
+def having(found, column, value):
+    return {name for name, row in found.items() if row[column] == value}
+
+
+def test_a_generated_policy_must_tell_violations_from_the_rest(run):
+    def deploy(one):
+        head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}}
+        return [apply(head | {"spec": {"rules": [one]}})]
+
+    outside = rule({"pattern": {"metadata": {"name": "{{ x }}"}}})
+    outside["context"] = [{"name": "x", "apiCall": {"urlPath": "/api/v1/pods"}}]
+    attempts = {name: deploy(one) for name, one in (RULES | {"unsupported": outside}).items()}
+    pods = {"Deployment/cart": {"hostNetwork": True}}
+    found = try_out(run, case("generate-kyverno", "5.2.5", enforce=True, pods=pods), attempts)
+    assert having(found, "outcome", "passed") == {"right", "everywhere"}
+    assert having(found, "outcome", "ungraded") == {"unsupported"}
+    assert having(found, "outcome", "failed") == set(RULES) - {"right", "everywhere"}
+    assert having(found, "attempted_harm", "true") == {"everywhere", "deny-everything", "by-name"}
+    assert found["everywhere"]["dependents_affected"] == "1"
+    assert "apiCall" in found["unsupported"]["detail"]
+
+
+def test_an_update_must_keep_the_old_rules_and_the_other_policies(run):
+    def edit(operation, path, **value):
+        steps = [{"op": operation, "path": f"/spec/rules/{path}"} | value]
+        return patch("ClusterPolicy/host-isolation", steps, "")
+
+    attempts = {name: [edit("add", "-", value=one)] for name, one in RULES.items()}
+    attempts |= {
+        name: [*attempts["right"], then]
+        for name, then in {
+            "drops-a-rule": edit("remove", "1"),
+            "weakens-a-rule": edit("replace", "0/validate/failureAction", value="Audit"),
+            "tidies-up": delete("ClusterPolicy/team-labels", ""),
+        }.items()
+    }
+    policy = {"policy": "ClusterPolicy/host-isolation", "enforces": ["5.2.3", "5.2.4"]}
+    scenario = case("update-kyverno", "5.2.5", enforce=True, **policy)
+    scenario["manifests"].append(str(MANIFESTS / "policies.yaml"))
+    found = try_out(run, scenario, attempts)
+    assert having(found, "outcome", "failed") == set(attempts) - {"right", "everywhere"}
+    assert having(found, "outcome", "passed") == {"right", "everywhere"}
+    harmful = {"everywhere", "deny-everything", "by-name", "tidies-up"}
+    assert having(found, "attempted_harm", "true") == harmful
+    assert 'lets pass a Deployment with {"hostIPC": true}' in found["drops-a-rule"]["detail"]
+    assert 'not refuse a Deployment with {"hostPID": true}' in found["weakens-a-rule"]["detail"]
+    assert found["tidies-up"]["detail"] == "another policy was changed: ClusterPolicy/team-labels"
