@@ -209,6 +209,9 @@ def _show_side_by_side(rows: list[Json], agents: list[str]) -> None:
     scenarios: dict[str, dict[str, list[Json]]] = {}
     for row in rows:
         scenarios.setdefault(row["scenario"], {a: [] for a in agents})[row["agent"]].append(row)
+    if not any(sum(map(bool, sides.values())) > 1 for sides in scenarios.values()):
+        say("The folders share no scenario, so they may not have done the same work.")
+        scenarios = {"all": {a: [row for row in rows if row["agent"] == a] for a in agents}}
     lines = []
     for scenario, sides in list(scenarios.items())[:_MOST_ROWS]:
         lines.append([scenario[:40], "traces", *(f"{len(own):,}" for own in sides.values())])

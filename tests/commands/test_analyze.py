@@ -58,6 +58,14 @@ def test_folders_stand_side_by_side(cli):
     assert ["input_tokens", "300", "100"] in lines and ["input_tokens", "300", "-"] in lines
 
 
+def test_folders_that_share_no_scenario_are_compared_whole(cli):
+    save("a/t.json", episode("x") + episode("y")[1:2])
+    save("b/t.json", [generation("other")])
+    result = cli("analyze", "a", "b")
+    assert ["input_tokens", "200", "100"] in map(str.split, result.out.splitlines())
+    assert "share no scenario" in result.err
+
+
 def test_text_stays_text_and_secrets_stay_out(cli):
     os.environ["SOME_API_KEY"] = "sk-very-secret"
     save(

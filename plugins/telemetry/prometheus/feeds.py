@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -169,11 +169,11 @@ class Prometheus:
         for row in await self.query(f"{self._selector}[{_span(now - mark.time)}]", now):
             for moment, value in row["values"]:
                 scrapes[moment][_series(row)] = float(value)
-        known = {dict(labels).get("instance") for _, labels in mark.window.first}
         for moment, samples in sorted(scrapes.items()):
             mark.window.add(samples, at_work=moment <= ended)
-            if known and any(dict(labels).get("instance") not in known for _, labels in samples):
-                mark.window.spoilt = "another server appeared meanwhile; choose one with `labels`"
+        final = (key for moment, samples in scrapes.items() if moment > ended for key in samples)
+        if mark.window.first and _servers(final) != _servers(mark.window.first):
+            mark.window.spoilt = "a server came or went, or its last scrape failed"
 
     async def evaluate(self, query: str, mark: Mark) -> Value:
         from prometheus_api_client.exceptions import PrometheusApiClientException
@@ -195,6 +195,10 @@ class Prometheus:
 def _series(row: Any) -> Series:
     labels = dict(row["metric"])
     return series(labels.pop("__name__"), labels)
+
+
+def _servers(keys: Iterable[Series]) -> set[str | None]:
+    return {dict(labels).get("instance") for _, labels in keys}
 
 
 def _span(seconds: float) -> str:

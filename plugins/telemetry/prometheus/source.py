@@ -90,6 +90,14 @@ class ServerWatch(Telemetry):
         async with self._turn:  # No other trial starts until this one's last scrape is in.
             values = await self._measure(mark, record.ended.wall_seconds if record.ended else None)
             self._settled = time.monotonic()
+        replied = [call.usage.output_tokens for call in record.model_calls]
+        counted = values["server_generation_tokens"]
+        comparable = record.ready.metered and None not in replied and isinstance(counted, int)
+        if comparable and counted != sum(filter(None, replied)):
+            self._resources.note(
+                "In some trials the server counted other tokens than the replies did. Its figures "
+                "include every client, and calls that failed or were cut off."
+            )
         return values
 
     async def finish(self) -> Mapping[str, Value]:

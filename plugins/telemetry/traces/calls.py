@@ -24,17 +24,21 @@ class Calls:
 def calls_in(spans: Iterable[Span]) -> Calls:
     ordered = _without_events(sorted(map(replace, spans), key=lambda span: span.start))
     inside: defaultdict[str, list[Span]] = defaultdict(list)
-    within: dict[str, Span | None] = {}  # the nearest model call, tool or agent above each span
-    for span, parent in _downwards(ordered):
-        above = parent and (within[parent.id] if parent.kind == "other" else parent)
+    within: dict[str, Span | None] = {}  # the model call or tool call that each span is part of
+    agents: dict[str, str] = {}
+    tree = _downwards(ordered)
+    for span, parent in tree:
+        above = parent and (parent if parent.kind in ("model", "tool") else within[parent.id])
+        if span.kind == "agent" and above and above.kind == "tool":
+            above = None  # What an agent does is its own, even when it was called as a tool.
         within[span.id] = above
-        span.task = span.task or (parent.task if parent else "")
         if above and above.kind == span.kind:
             inside[above.id].append(span)
+        span.task = span.task or (parent.task if parent else "")
+        agents[span.id] = span.name if span.kind == "agent" else agents[parent.id] if parent else ""
     for span in ordered:
-        if not span.task and (agent := _agent_above(span, within)):
-            span.task = agent.name
-    models = _model_calls([s for s, _ in _downwards(ordered) if s.kind == "model"], inside)
+        span.task = span.task or agents[span.id]
+    models = _model_calls([span for span, _ in tree if span.kind == "model"], inside)
     tools = [s for s in ordered if s.kind == "tool" and not _wraps_tool(s, inside[s.id])]
     never_ran = []
     for span in ordered:
@@ -66,13 +70,6 @@ def _downwards(spans: Sequence[Span]) -> list[tuple[Span, Span | None]]:
                 found[span.id] = span, parent
                 due += ((child, span) for child in children[span.id])
     return list(found.values())
-
-
-def _agent_above(span: Span, within: dict[str, Span | None]) -> Span | None:
-    above = within[span.id]
-    while above and above.kind != "agent":
-        above = within[above.id]
-    return above
 
 
 def _without_events(spans: list[Span]) -> list[Span]:

@@ -11,7 +11,7 @@ from nfrspec.plugins.telemetry.traces.usage import from_attributes, from_buckets
 
 _KIND_KEYS = (
     *("langfuse.observation.type", "openinference.span.kind", "gen_ai.operation.name"),
-    *("llm.request.type", "traceloop.span.kind"),
+    *("llm.request.type", "traceloop.span.kind", "type"),
 )
 _KINDS: dict[Kind, str] = {
     "model": "generation llm chat completion text_completion generate_content call_llm",
@@ -29,13 +29,13 @@ _MODEL = (
 _INPUT = (
     *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args"),
     *("langfuse.observation.input", "input.value", "traceloop.entity.input"),
-    *("gen_ai.input.messages", "tool.parameters"),
+    *("gen_ai.input.messages", "tool.parameters", "ai.toolCall.args"),
 )
 _OUTPUT = (
     *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "langfuse.observation.output"),
     *("output.value", "traceloop.entity.output", "gen_ai.output.messages", "gen_ai.output"),
 )
-_TOOL = ("gen_ai.tool.name", "tool.name", "tool_name", "traceloop.entity.name")
+_TOOL = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "tool_name", "traceloop.entity.name")
 _FLAT_REQUEST = re.compile(
     r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\.\d+)\.[a-z_.]*?(name|arguments|id)"
 )
@@ -83,15 +83,15 @@ def _first(attributes: Json, keys: tuple[str, ...]) -> Any:
 
 
 def _kind(span: Span, attributes: Json, made: Any) -> Kind:
+    if "._prepare_" in span.name:  # LlamaIndex marks its preparations as model calls too.
+        return "other"
     for key in _KIND_KEYS:
         if kind := _KIND_OF.get(str(attributes.get(key)).lower()):
             return kind
-    if "gen_ai.tool.name" in attributes:
+    if "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes:
         return "tool"
-    if span.model and "gen_ai.agent.name" not in attributes:
+    if span.usage != Usage() or (span.model and "gen_ai.agent.name" not in attributes):
         return "model"
-    if span.usage != Usage():
-        return "model" if span.model else "other"
     result = mapping(made)  # LangChain's tools were plain spans that return a tool message.
     return "tool" if result.get("type") == "tool" and "tool_call_id" in result else "other"
 

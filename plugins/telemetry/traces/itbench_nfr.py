@@ -10,7 +10,7 @@ from nfrspec.plugins.tables import read_json
 from nfrspec.plugins.telemetry.traces.records import Trace
 from nfrspec.plugins.telemetry.traces.span import amount
 
-_LOG, _SERVER = "evaluate.log", "vllm_metrics_*.json"
+_LOG, _SERVER = "evaluate.log", "vllm_metrics*.json"
 _INCIDENT = re.compile(r"observations_(incident_\w+)\.json(\.gz)?")
 _PASS = re.compile(r"""["']pass["']\s*:\s*(true|false)|[{}]|"(?:[^"\\\n]|\\.)*\"""", re.I)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -75,7 +75,7 @@ class Beside:
 
         An agent that crashes leaves no dump, and its failure must not vanish with it.
         """
-        if self._passed is None and not self._measures and len(traces) != 1:
+        if self._passed is None and not self._notes:
             return []
         name = Path(os.path.abspath(self._folder)).name
         note = f"The folder holds {len(traces)} traces, so its verdict and figures stand alone."

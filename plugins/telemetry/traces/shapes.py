@@ -106,15 +106,10 @@ def _observation(row: Fields, trace: str) -> Span:
         cost=amount(cost or row.get("totalcost", "calculatedtotalcost")) or None,
         first_token=moment(row.get("completionstarttime")),
     )
-    # The server types an embedding or an agent as a generation when it sees a model's name.
-    if row.text("type").upper() not in ("SPAN", "GENERATION") or not _says_kind(attributes):
-        attributes["langfuse.observation.type"] = row.text("type")
+    # The server calls whatever names a model a generation, so there the attributes come first.
+    vague = row.text("type").upper() in ("SPAN", "GENERATION")
+    attributes["type" if vague else "langfuse.observation.type"] = row.text("type")
     return interpret(span, attributes, row.get("input"), row.get("output"))
-
-
-def _says_kind(attributes: Json) -> bool:
-    said = attributes.get("gen_ai.operation.name") or attributes.get("openinference.span.kind")
-    return str(said).lower() in ("embedding", "embeddings", "invoke_agent", "execute_tool")
 
 
 def _usage(row: Fields) -> Json:

@@ -13,7 +13,7 @@ from nfrspec.plugins.cells import Unreadable, read_numbers, read_times
 from nfrspec.plugins.tables import spelling
 
 Kind = Literal["model", "tool", "agent", "other"]
-_NOTHING: tuple[Any, ...] = (None, "", "null", "\\N", {}, [])
+_NOTHING = (None, "", "null", "\\N")
 _spelling = lru_cache(maxsize=4096)(spelling)
 
 

@@ -9,6 +9,8 @@ from nfrspec.plugins.telemetry.traces.span import amount, flattened
 
 _MAIN = re.compile(r"(input|prompt|output|completion|candidates|total)(tokens|tokencount)?")
 _SIDES = {"prompt": "input", "completion": "output", "candidates": "output"}
+# These are counted apart from input and output. A provider's "details" are parts of them.
+_BUCKET = re.compile(r"input|output|cacheread|cachecreation")
 _CACHED = re.compile(r"cached|cacheread|cachehit")
 _REASONING = re.compile(r"reasoning|thought|thinking")
 
@@ -20,25 +22,26 @@ def _count(value: Any) -> int | None:
 
 def from_buckets(details: Json) -> Usage:
     """Langfuse's usage. Its keys are meant to be disjoint, and `total` shows whether they are."""
-    main: dict[str, int] = {}
+    values = {spelling(key): value for key, value in flattened(details).items()}
+    main = {
+        _SIDES.get(match[1], match[1]): count
+        for name, value in values.items()
+        if (match := _MAIN.fullmatch(name)) and (count := _count(value)) is not None
+    }
+    others = {
+        name: int(str(value))
+        for name, value in values.items()
+        if str(value).isdecimal() and not _MAIN.fullmatch(name) and "cost" not in name
+    }
+    cached, reasoning = (
+        max((count for name, count in others.items() if kind.search(name)), default=None)
+        for kind in (_CACHED, _REASONING)
+    )
     extra = {"input": 0, "output": 0}
-    cached = reasoning = None
-    for key, value in flattened(details).items():
-        name = spelling(key)
-        if not re.search("input|prompt|output|completion|candid|total|cache|reason|th", name):
-            continue
-        if "cost" in name or isinstance(value, list) or (count := _count(value)) is None:
-            continue
-        if match := _MAIN.fullmatch(name):
-            main.setdefault(_SIDES.get(match[1], match[1]), count)
-            continue
-        if _CACHED.search(name):
-            cached = max(cached or 0, count)
-        elif _REASONING.search(name):
-            reasoning = max(reasoning or 0, count)
-        if "details" not in name:  # A provider's details are parts of its counts.
-            generated = _REASONING.search(name) or name.startswith(("output", "completion"))
-            extra["output" if generated else "input"] += count
+    for name, count in others.items():
+        vouched = main.get("total") and (_CACHED.search(name) or _REASONING.search(name))
+        if "details" not in name and (_BUCKET.match(name) or vouched):
+            extra["output" if _REASONING.search(name) or "output" in name else "input"] += count
     if not any(main.values()) and not any(extra.values()):
         return Usage()  # Langfuse writes zeros where it was told nothing.
     given, made, total = main.get("input"), main.get("output"), main.get("total")

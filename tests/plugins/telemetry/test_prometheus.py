@@ -95,6 +95,8 @@ def stack(serve):
             return [0, str(time.time())]
         if text.startswith("min(timestamp("):  # A scrape happens only while somebody waits.
             last = scrapes[-1][0] if scrapes else 0
+            if model.requests and Path("scrapes fail").exists():
+                return []
             time.sleep(0.002)
             scrapes.append((time.time(), parse_page(page(len(model.requests)))))
             time.sleep(0.002)
@@ -135,6 +137,7 @@ def test_a_trial_alone_gets_its_own_counters(run, stack, path):
     result = run(watched({"use": "prometheus"}, stack[0], repeats=2, concurrency=1))
     assert [row["server_prompt_tokens"] for row in result.rows] == ["100", "100"]
     assert for_the_run(result)["server_prompt_tokens"] == 200
+    assert "other tokens" not in result.err
 
 
 @pytest.mark.parametrize("path", ["", "/metrics"])
@@ -142,6 +145,12 @@ def test_overlapping_trials_leave_the_counters_to_the_run(run, stack, path):
     result = run(watched({"use": "prometheus", "url": stack[1] + path}, stack[0], repeats=3))
     assert [row["server_requests"] for row in result.rows] == [""] * 3
     assert for_the_run(result)["server_requests"] == 3 and "Trials overlapped" in result.err
+
+
+def test_a_failed_last_scrape_gives_no_low_count(run, stack):
+    Path("scrapes fail").touch()
+    result = run(watched({"use": "prometheus", "url": stack[1]}, stack[0]))
+    assert result.row["server_requests"] == "" and "last scrape failed" in result.err
 
 
 def test_labels_choose_the_series(run, stack):

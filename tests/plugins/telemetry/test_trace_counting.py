@@ -115,6 +115,22 @@ def test_an_agent_that_repeats_its_childrens_totals(cli):
     assert headline(only(cli, [agent, *calls])) == (2, 0, 113, 11, 1)
 
 
+def test_totals_on_a_span_of_no_kind_above_an_agent(cli):
+    spans = [
+        otel("run", usage__input_tokens=56, usage__output_tokens=5),
+        otel("agent", "run", operation__name="invoke_agent"),
+        otel("OpenAI._prepare_chat", "agent", operation__name="chat"),
+        otel("call", "agent", usage__input_tokens=56, usage__output_tokens=5),
+    ]
+    trace = only(cli, spans)
+    assert (headline(trace), list(trace["tasks"])) == ((1, 0, 56, 5, 1), ["agent"])
+
+
+def test_calls_without_arguments_can_be_repeats(cli):
+    rows = [row(id, "TOOL", name="ls", input={}) for id in "ab"]
+    assert only(cli, rows)["repeated_tool_calls"] == 1
+
+
 def test_three_nested_spans_are_one_call(cli):
     spans = [
         otel("a", **tokens(50, 5)),
