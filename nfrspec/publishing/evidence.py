@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -33,9 +33,11 @@ def copy_evidence(scored: Scored, folder: Path, vendor: str | None) -> None:
     """Write a run folder for each run, numbered from 1. A vendor gets its own trials alone."""
     trials = [trial for run in scored.runs for trial in run.trials.values()]
     own = {word for t in trials if vendor in (None, t.agent) for word in (t.agent, t.model)}
+    specs = [run.manifest.get("spec", {}) for run in scored.runs]
     rivals = {word for t in trials for word in (t.agent, t.model)} - own
-    hosts = {host for run in scored.runs for host in _hosts(run.manifest.get("spec"))}
-    censor = Censor(rivals | hosts, spared=own)
+    # A spec may name agents that `--agent` left out of the run.
+    rivals |= {name for spec in specs for name in spec.get("agents", ()) if vendor} - own
+    censor = Censor([*rivals, *_hosts(specs)], spared=own)
     runs = [run for run in scored.runs if vendor in (None, *run.manifest["agents"])]
     for number, run in enumerate(runs, 1):
         wanted = (key for key, trial in run.trials.items() if vendor in (None, trial.agent))
@@ -48,9 +50,9 @@ def copy_evidence(scored: Scored, folder: Path, vendor: str | None) -> None:
             file.writelines(encode(WHOLE_RUN, 0, e) for e in _whole_run(run, censor, vendor))
 
 
-def _hosts(spec: Any) -> Iterator[str]:
-    urls = re.findall(r"\w+://[\w.:@-]+", json.dumps(spec))
-    return filter(None, (urlsplit(url).hostname for url in urls))
+def _hosts(specs: Sequence[Json]) -> list[str]:
+    """The hosts of the specs' addresses, which a message may name without the rest."""
+    return re.findall(r"\w://(?:[^/\s\"@]*@)?([\w.-]+)", json.dumps(specs))
 
 
 def _manifest(run: Run, scored: Scored, censor: Censor, vendor: str | None) -> Json:

@@ -57,6 +57,7 @@ class _Copier:
 
     def __init__(self, record: Record, censor: Censor, vendor: str | None) -> None:
         self._censor, self._aliases, self._for_vendor = censor, Aliases(), bool(vendor)
+        self._imported = record.trial.imported
         self._detail = record.ended.detail if record.ended else ""
         # A right answer is the hidden one, and a wrong one may be nearly right. Only the agent's
         # own vendor learns nothing from reading it.
@@ -76,6 +77,8 @@ class _Copier:
         return copy
 
     def _without_answers(self, event: Event) -> Event:
+        if isinstance(event, Ready) and self._imported:  # Its goal is a real person's request.
+            event = replace(event, goal="")
         match event:
             case Started() | Ready() if self._for_vendor:  # Gaps in time would show the others.
                 return replace(event, time=0.0)

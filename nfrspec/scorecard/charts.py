@@ -62,7 +62,8 @@ def scatter(rows: Sequence[Json], x_of: Callable[[Json], float | None], unit: st
     if not any(x for _, x in placed):
         return None
     placed.sort(key=lambda pair: -pair[0]["passed"]["value"])
-    height, most = max(_LEAST_HEIGHT, _LINE * len(placed)), _round_up(max(x for _, x in placed))
+    height = max(_LEAST_HEIGHT, _LINE * len(placed))
+    most = 1 if unit in SHARES else _round_up(max(x for _, x in placed))
 
     def y_at(share: float) -> float:
         return round(_TOP + height * (1 - share), 1)

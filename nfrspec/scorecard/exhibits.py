@@ -33,7 +33,7 @@ def most_telling(field: Sequence[Entrant], scored: Scored) -> list[str]:
 def timeline(attempt: Record) -> Iterator[tuple[str, Any]]:
     """An attempt's steps in order, each with its kind. Of a long one, the changes come first."""
     others = (e for e in attempt.events if isinstance(e, ModelCall | Wait | Observed | Note))
-    shown = [e for e in others if not isinstance(e, Wait) or e.kind != "harness"]
+    shown = [e for e in others if not isinstance(e, Wait) or e.kind == "retry"]
     steps = sorted([*attempt.all_actions, *shown], key=_start)
     kept = sorted(sorted(steps, key=_is_routine)[:_MOST_STEPS], key=_start)
     yield from ((type(step).__name__, step) for step in kept)

@@ -83,10 +83,11 @@ def _certainty(assessment: Assessment, rubric: Rubric, trials: int, scenarios: i
     if assessment.level > 1:
         earned = [f for f in assessment.findings if f.criterion.level < goal and f.status == "met"]
         bounded = sum(_is_bounded(finding) for finding in earned)
-        how = f"met at {sure} confidence" if bounded else "met"
-        rest = f" Of its criteria, {len(earned) - bounded} rest on observation or attestation."
-        mixed = 0 < bounded < len(earned)
-        return f"Level {assessment.level} is {how}, in {basis}.{rest if mixed else ''}"
+        ways = [f"at {sure} confidence"] if bounded else []
+        ways += ["by observation or attestation"] if bounded < len(earned) else []
+        how = ", and in part ".join(ways)
+        scope = "these scenarios only" if rubric.claim == "suite" else "scenarios like these"
+        return f"Level {assessment.level} is met {how}, in {basis}. That holds for {scope}."
     failed = [f for r in assessment.dimensions for f in r.blocking(goal) if f.status == "failed"]
     if not failed:
         return f"Level {goal} is neither shown nor ruled out by {basis}."

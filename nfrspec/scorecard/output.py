@@ -51,11 +51,12 @@ def show_levels(card: Json) -> None:
     table.add_column("Agent", overflow="fold", max_width=room)
     for heading in ("Level", "Passed", *dimensions):
         table.add_column(Text(printable(heading)), overflow="fold")
-    rates = {row["agent"]: row["passed"] for row in card["results"]["leaderboard"]}
+    rows = card["results"]["leaderboard"]  # Of several phases, the lowest rate comes last.
+    rates = {row["agent"]: row["passed"] for row in rows if row["passed"]}
     for name, agent in agents.items():
         capped = agent["measured_level"] > agent["level"]
         level = f"{agent['level']} ({agent['measured_level']})" if capped else agent["level"]
-        passed = amount(rates[name]["value"], "flag") if rates[name] else "-"
+        passed = amount(rates[name]["value"], "flag") if name in rates else "-"
         levels = (agent["dimensions"][dimension]["level"] or "-" for dimension in dimensions)
         table.add_row(*(Text(printable(str(text))) for text in (name, level, passed, *levels)))
     show(table)

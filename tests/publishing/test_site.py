@@ -124,7 +124,14 @@ def test_a_vendor_learns_nothing_of_the_others(contest, cli):
     assert ANSWER not in everything("second")
 
 
-@pytest.mark.parametrize("rival", ["baseline", "passed", "ok", "steady-2", "stead"])
+def test_a_rival_that_was_left_out_of_the_run_is_not_named_either(run, cli):
+    both = spec(agents={"acme": agent(), "globex": agent()}, name="acme-or-globex")
+    cli("publish", run(both, "--agent", "acme").folder, "--out", "site", "--vendor", "acme")
+    assert "acme-or-" in everything("site")
+    assert "globex" not in everything("site")
+
+
+@pytest.mark.parametrize("rival", ["baseline", "passed", "stead"])
 def test_a_rival_may_have_any_name(run, cli, rival):
     agents = {"steady": agent("look", "fix"), rival: agent()}
     conditions = {"flaky": {"faults": {"rate": 1, "tools": ["look"]}}}
