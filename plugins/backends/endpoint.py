@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import Any
+from urllib.request import getproxies
 
 import httpx
 
 from nfrspec.api import InputError, Json, Reply, TransientError, keep_secret
 from nfrspec.plugins.backends.failures import failure
 from nfrspec.plugins.backends.replies import ErrorInReply, Reader
+from nfrspec.plugins.backends.transport import Connection
 
 Sink = Callable[[bytes], Awaitable[None]]
 _QUESTION_SECONDS = 10.0  # for connecting, and for anything but a model call
@@ -37,6 +39,9 @@ class Endpoint:
         self._headers = {"Content-Type": "application/json"} | (auth if self._key else {}) | headers
         if not all(text.isascii() and text.isprintable() for text in self._headers.values()):
             raise InputError("'api_key' and 'headers' take only ASCII text on one line")
+        self._loopback = bool(_LOOPBACK.fullmatch(self.url.host))
+        proxied = not self._loopback and {"http", "all"} & getproxies().keys()
+        self._direct = self.url.scheme == "http" and not proxied
         self._clients: list[httpx.AsyncClient] = []
         self._idle: list[httpx.AsyncClient] = []
 
@@ -60,15 +65,15 @@ class Endpoint:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        plain = self.url.scheme == "http"  # Loading the authorities takes tens of milliseconds.
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context()
+        return httpx.create_ssl_context()  # Loading the authorities takes tens of milliseconds.
 
     def _new_client(self) -> httpx.AsyncClient:
         client = httpx.AsyncClient(
             headers=self._headers,
-            verify=self._tls,
             timeout=httpx.Timeout(None, connect=_QUESTION_SECONDS),
-            trust_env=not _LOOPBACK.fullmatch(self.url.host),
+            transport=Connection() if self._direct else None,
+            verify=self._direct or self._tls,
+            trust_env=not self._loopback,
         )
         self._clients.append(client)
         return client
