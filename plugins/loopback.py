@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from nfrspec.api import InfraError, describe, keep_secret
 
 HOST = "127.0.0.1"
-# Gives a Starlette response, or any other ASGI app to answer with.
+# Gives a Starlette response, or any other ASGI app, which gets uvicorn's own `send`.
 Handler = Callable[[Request], Awaitable[ASGIApp]]
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from nfrspec.api import InfraError
+from nfrspec.api import InfraError, find_program
 
 Process = asyncio.subprocess.Process
 MAX_BYTES = 8 * 1024 * 1024
@@ -32,6 +32,13 @@ class Finished:
 def minimal_environment() -> dict[str, str]:
     """What a program needs to run, and no secret."""
     return {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"}
+
+
+def tool_path() -> str:
+    """PATH, and then the programs that `nfrspec tools install` fetched."""
+    found = filter(None, map(find_program, ("kubectl", "jq", "opa")))
+    folders = [minimal_environment()["PATH"], *(str(Path(program).parent) for program in found)]
+    return os.pathsep.join(dict.fromkeys(folders))
 
 
 def free_port() -> int:

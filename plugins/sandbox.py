@@ -17,7 +17,9 @@ from pathlib import Path
 from nfrspec.api import InfraError, InputError, Json, Program, Resources, find_program
 from nfrspec.plugins.processes import Finished, minimal_environment, run_program
 
-BWRAP = Program("bwrap", "running scripts that a model wrote in a sandbox", "bubblewrap")
+BWRAP = Program(
+    "bwrap", "running scripts that a model wrote in a sandbox", "bubblewrap", by_default=False
+)
 SANDBOX_OPTION = {
     "enum": ["bubblewrap", "none"],
     "description": "Where scripts that an agent hands in run. With none they have all your rights.",
@@ -57,7 +59,7 @@ class Sandbox:
         if not find_program(BWRAP.name):
             raise InputError(
                 "scripts that an agent hands in need bubblewrap (Linux only): "
-                f"install it or run `nfrspec tools install`, {way_out}"
+                f"install it or run `nfrspec tools install bwrap`, {way_out}"
             )
         with tempfile.TemporaryDirectory() as folder:
             try:

@@ -20,7 +20,6 @@ from nfrspec.api import (
     Json,
     Resources,
     Session,
-    find_program,
     folder_of,
     matches,
     path_at,
@@ -29,7 +28,7 @@ from nfrspec.api import (
     redact,
     with_teardown,
 )
-from nfrspec.plugins.processes import minimal_environment, run_program
+from nfrspec.plugins.processes import minimal_environment, run_program, tool_path
 
 ARGV = {"type": "array", "items": {"type": "string"}, "minItems": 1}
 OPTIONS = {
@@ -95,9 +94,7 @@ class OutsideAgent(Agent):
 
     async def start(self, resources: Resources) -> None:
         self._resources = resources
-        # Programs that `nfrspec tools install` fetched serve the agent too.
-        tools = [Path(found).parent for name in ("kubectl", "jq") if (found := find_program(name))]
-        self._path = os.pathsep.join([minimal_environment()["PATH"], *map(str, tools)])
+        self._path = tool_path()
         for key, argv in (("use", self._argv), ("cleanup", self._cleanup)):
             if argv and not shutil.which(argv[0], path=self._env.get("PATH", self._path)):
                 fault = "may not be executed" if Path(argv[0]).is_file() else "is not installed"
