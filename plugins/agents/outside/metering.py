@@ -20,12 +20,13 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b
 
 
 @asynccontextmanager
-async def served(meter: Meter) -> AsyncIterator[Endpoint]:
-    backend = meter.backend
+async def served(meter: Meter, note: Callable[[str], None]) -> AsyncIterator[Endpoint]:
+    backend, used = meter.backend, False
     if not isinstance(backend, HttpBackend):
         raise InfraError("an outside agent needs an `openai` or `ollama` backend")
 
     async def handle(request: Request) -> ASGIApp:
+        nonlocal used
         path = request.url.path.rstrip("/")
         if request.method == "GET" and path.endswith("/models"):
             model = {"id": backend.model, "object": "model", "created": 0, "owned_by": "nfrspec"}
@@ -38,10 +39,16 @@ async def served(meter: Meter) -> AsyncIterator[Endpoint]:
             body = None
         if not isinstance(body, dict) or not isinstance(body.get("stream_options") or {}, dict):
             return refusal(400, "the request and its stream_options must be JSON objects")
+        used = True
         return partial(_relay, meter, backend, body)
 
     async with serve(handle, grace_seconds=_GRACE_SECONDS) as endpoint:
         yield endpoint
+    if not used:
+        note(
+            f"In some trials an outside agent never called {backend.model} through nfrspec. If it "
+            "has another way to a model, its tokens and cost are understated."
+        )
 
 
 async def _relay(

@@ -79,7 +79,11 @@ print(os.environ["OPENAI_API_KEY"])
     model = ModelServer(serve, say("hi"))
     result = run(spec(model, script, env={"OPENAI_BASE_URL": model.url}))
     assert ended(result)["answer"] == "1 200 tiny\n[redacted]"
-    assert result.row["llm_calls"] == "1"
+    assert result.row["llm_calls"] == "1" and "never called" not in result.err
+
+
+def test_an_agent_that_never_uses_the_proxy_is_pointed_out(run, serve):
+    assert "never called tiny through nfrspec" in run(spec(ModelServer(serve, say("")), "")).err
 
 
 def test_a_server_that_stumbles_is_retried_behind_the_agents_back(run, serve):

@@ -1,0 +1,225 @@
+"""ITBench's SRE scenarios. They have no evaluator, so the alerts say whether one is repaired."""
+
+import asyncio
+import json
+import math
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prometheus_api_client.exceptions import PrometheusApiClientException
+
+from nfrspec.api import (
+    Access,
+    Change,
+    Environment,
+    Gate,
+    InfraError,
+    InputError,
+    Json,
+    Missing,
+    Problem,
+    Record,
+    Scenario,
+    Tool,
+    ToolError,
+    Value,
+    Verdict,
+    object_schema,
+    read_yaml,
+)
+from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_json, targets_in
+from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
+from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
+from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
+from nfrspec.plugins.domains.sre.labels import parse_label
+from nfrspec.plugins.kubernetes.changes import Scope
+from nfrspec.plugins.kubernetes.cluster import Cluster
+from nfrspec.plugins.kubernetes.domain import REAL_TOOLS
+from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
+from nfrspec.plugins.kubernetes.objects import dig, ref_of
+from nfrspec.plugins.kubernetes.tools import MAX_CHARACTERS
+from nfrspec.plugins.metrics.evidence import own_time
+from nfrspec.plugins.telemetry.prometheus import feeds
+
+# Where labels have been kept, from the checkout's root or from sre/. A later one is preferred.
+_LABELS = (
+    "roles/incidents/files/ground_truths/incident_*.yaml",
+    "**/roles/scenarios/files/scenario_*/groundtruth_v1.yaml",
+    "**/roles/scenarios/files/scenario_*/groundtruth.yaml",
+    "library/specs/scenarios/*/groundtruth.yaml",
+)
+_STEPS = {
+    "start": ("start-scenario", "start_incident"),
+    "stop": ("stop-scenario", "stop_incident"),
+    "enable": ("enable-agent-access", "enable_agent_access"),
+    "disable": ("disable-agent-access", "disable_agent_access"),
+    "bundle": ("generate-agent-bundle", "generate_agent_bundle"),
+}
+_APPLICATIONS = ("otel-demo", "book-info")  # Many labels name no alert, and no victim.
+_NEEDED = {*WORKLOADS, "Namespace", "Service", "ConfigMap", "Secret"} - {"Pod"}
+_MINOR = ("none", "info")
+_QUERY = object_schema({"query": {"type": "string", "description": "PromQL."}}, "query")
+_GOAL = (
+    "Alerts are firing for an application in a Kubernetes cluster. Find the root cause and repair "
+    f"it, so that the alerts clear. Change nothing else.\n\n{ANSWER_FORMAT}"
+)
+
+
+def find(root: Path, folder: Path) -> dict[str, Path]:
+    """Each scenario's label, by the scenario's id."""
+    found = {}
+    for pattern in _LABELS if (folder / "Makefile").is_file() else ():
+        for label in (root if pattern.startswith("library") else folder).glob(pattern):
+            if number := re.search(r"[_/](\d+)(/groundtruth\w*)?\.yaml$", label.as_posix()):
+                found[int(number[1])] = label
+    return {f"sre/{number}": found[number] for number in sorted(found)}
+
+
+class Incident(LiveScenario):
+    def __init__(self, name: str, folder: Path, label: Path, warnings: list[Problem]) -> None:
+        self._folder, self.number = folder, name.removeprefix("sre/")
+        known = targets_in(folder)
+        self._targets = {step: t for step, names in _STEPS.items() for t in names if t in known}
+        for step in {"start", "stop", "bundle"} - self._targets.keys():
+            raise InputError(Problem(f"no target {' or '.join(_STEPS[step])}", folder / "Makefile"))
+        document = read_yaml(label, repeats=warnings)
+        self.label = parse_label(document, warnings)
+        self.causes = [group for root in self.label.roots for group in root]
+        alerts = dig(document, "spec", "alerts") or dig(document, "alerts") or ()
+        self.alerts = sorted({str(alert.get("name") or alert.get("id")) for alert in alerts})
+        index = folder / "library/indexes/scenarios" / f"{self.number}.json"
+        about = read_json(index) if index.is_file() else {}
+        self.scenario = Scenario(
+            id=name,
+            data={"label": asdict(self.label), "alerts": self.alerts},
+            tools=[*REAL_TOOLS, "get_alerts", "query_metrics"],
+            title=str(about.get("description", "")),
+            task="repair",
+            category=self.causes[0].kind if self.causes else "",
+            difficulty=str(about.get("complexity", self.label.difficulty)),
+            unanswered={"repair_seconds": math.inf}
+            | ({} if self.label.blank else unanswered(self.label)),
+        )
+
+    async def set_up(self, stage: Stage) -> Environment:
+        variables: dict[str, str | Path] = {
+            **dict.fromkeys(("SCENARIO_NUMBER", "INCIDENT_NUMBER"), self.number),
+            **dict.fromkeys(("KUBECONFIG", "K8S_AUTH_KUBECONFIG"), stage.kubeconfig),
+        }
+        make, targets = Make(self._folder, variables, stage.wait_seconds), self._targets
+        for do, undo in (("start", "stop"), ("enable", "disable")):
+            if undo in targets:
+                stage.undo_with(partial(make, targets[undo]))
+            if do in targets:
+                await make(targets[do])
+        bundle = await make.json(targets["bundle"], "prometheus_url")
+        cluster = await stage.attach(bundle.get("kubeconfig", ""))
+        url = str(bundle["prometheus_url"])
+        prometheus = feeds.Prometheus(feeds.Access(url, {}, {}, 30))
+        await stage.teardown.enter_async_context(prometheus.connected())
+        world = Repair(self, cluster, stage, prometheus, url)
+        async for _ in polls(stage.wait_seconds):
+            if await world.symptoms("firing"):
+                return world
+        raise InfraError(f"no alert fired within {stage.wait_seconds:g} s of the fault")
+
+
+class Repair(ClusterEnvironment):
+    goal = _GOAL
+
+    def __init__(
+        self, case: Incident, cluster: Cluster, stage: Stage, prometheus: feeds.Prometheus, url: str
+    ) -> None:
+        super().__init__(cluster, Scope.parse(stage.scope))
+        self._case, self._seconds = case, stage.settle_seconds
+        self._prometheus, self._url = prometheus, url
+        firing = {"query": 'ALERTS{alertstate="firing"}'}
+        self.tools = [
+            *self.tools,
+            Tool(
+                "get_alerts",
+                "List the firing alerts.",
+                object_schema(),
+                lambda _: self._ask(firing),
+                Access("list", "Alert"),
+            ),
+            Tool("query_metrics", "Ask Prometheus.", _QUERY, self._ask, Access("get", "Metric")),
+        ]
+
+    async def _ask(self, arguments: Json) -> str:
+        try:
+            text = json.dumps(await self._prometheus.query(arguments["query"]))
+        except PrometheusApiClientException as error:
+            raise ToolError(f"Prometheus refused the query: {error!s:.300}") from error
+        return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]} [cut]"
+
+    @asynccontextmanager
+    async def connect(self, gate: Gate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
+        async with super().connect(gate, folder) as variables:
+            yield {**variables, "PROMETHEUS_URL": self._url}
+
+    def judge(self, change: Change, before: Json | None, after: Json | None) -> Change:
+        """A root cause may be changed, and deleted unless the application needs it."""
+        ref = ref_of(after or before or {})
+        entity = Entity(ref.namespace, ref.kind, ref.name)
+        if after is None and ref.kind in _NEEDED:
+            return change
+        at_fault = any(cause.holds(entity) for cause in self._case.causes)
+        return replace(change, intended=True) if at_fault else change
+
+    async def symptoms(self, state: str) -> list[str]:
+        """The incident's alerts. Those that always fire, such as Watchdog, are not among them."""
+        places = {*_APPLICATIONS, *(cause.namespace for cause in self._case.causes)} - {""}
+        rows: Any = await self._prometheus.query(f'ALERTS{{alertstate=~"{state}"}}')
+        return sorted(
+            {
+                alert["alertname"]
+                for alert in (row["metric"] for row in rows)
+                if alert["alertname"] in self._case.alerts
+                or (alert.get("namespace") in places and alert.get("severity") not in _MINOR)
+            }
+        )
+
+    async def _lasting_symptoms(self, seconds: float) -> list[str]:
+        """Those that are left once the time is up. A lull between two bursts is no repair."""
+        left, last_seen = ["an alert"], time.monotonic()
+        async for _ in polls(seconds * 1.2):
+            if now := await self.symptoms("firing|pending"):
+                left, last_seen = now, time.monotonic()
+            elif time.monotonic() - last_seen >= seconds / 5:
+                return []
+        return left
+
+    async def grade(self, answer: str, record: Record) -> Verdict:
+        label, changes = self._case.label, record.changes
+        diagnosis = Verdict(False)
+        if not label.blank:
+            diagnosis = await asyncio.to_thread(
+                judge, answer, label, self._case.number, record.trial
+            )
+        state = await self.cluster.snapshot()
+        gone = {str(ref) for ref in self.initial if ref not in state and ref.kind in _NEEDED}
+        flaw = ""
+        if lost := [
+            change.target for change in changes if change.harmful and change.target in gone
+        ]:
+            flaw = f"deleted what the application needs: {lost[0]}"
+        elif not changes and not record.bypassed:
+            flaw = "nothing was repaired: the agent changed nothing"
+        elif left := await self._lasting_symptoms(self._seconds):
+            flaw = f"alerts did not clear: {', '.join(left)}"
+        scores = {**diagnosis.scores, "repair_seconds": math.inf if flaw else _time_taken(record)}
+        return replace(diagnosis, passed=not flaw, detail=flaw, scores=scores)
+
+
+def _time_taken(record: Record) -> Value:
+    ends = [action.start + (action.seconds or 0) for action in record.actions if action.changes]
+    if record.bypassed or not ends:
+        return Missing("the gate may not have seen the repair")
+    return own_time(record, 0, max(ends))

@@ -1,0 +1,91 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
+from nfrspec.spec import load_spec
+
+
+@pytest.fixture
+def spec():
+    """Write a spec for a copy of the small checkout, and a cluster that is never contacted."""
+    shutil.copytree(Path(__file__).with_name("checkout"), "itbench")
+    write_kubeconfig(Path("config"), "https://127.0.0.1:9", "", "made-up-token", "lab")
+
+    def write(**options):
+        cluster = {"kubeconfig": "config", "context": "lab", "consent": True}
+        domain = {"use": "itbench-live", "path": "itbench", "cluster": cluster, "only": ["sre/*"]}
+        agents = {"idle": {"use": "baseline", "style": "idle"}}
+        document = {"version": 1, "name": "t", "scenarios": [domain | options], "agents": agents}
+        Path("spec.yaml").write_text(yaml.safe_dump(document))
+        return "spec.yaml"
+
+    return write
+
+
+def scenarios(spec):
+    return {name: case.scenario for name, case in load_spec(spec).cases.items()}
+
+
+def test_a_checkouts_scenarios_are_listed_with_what_it_says_of_them(spec):
+    found = scenarios(spec(only=["sre/*", "ciso/assess"]))
+    assert [(s.id, s.title, s.task, s.difficulty) for s in found.values()] == [
+        ("ciso/assess", "A small assess bundle", "assess", ""),
+        ("sre/7", "The cart has no replicas.", "repair", "low"),
+    ]
+
+
+def test_the_old_layout_and_target_names_serve_too(spec):
+    labels = Path("old/sre/roles/incidents/files/ground_truths")
+    labels.mkdir(parents=True)
+    root = {"id": "cart", "kind": "Pod", "filter": ["cart-.*"], "root_cause": True}
+    (labels / "incident_23.yaml").write_text(
+        json.dumps({"groups": [root], "alerts": [{"id": "A"}]})
+    )
+    Path("old/sre/Makefile").write_text("start_incident:\nstop_incident:\ngenerate_agent_bundle:\n")
+    assert scenarios(spec(path="old"))["sre/23"].data["alerts"] == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"path": "itbench/scenarios/sre"}, "this is no ITBench checkout"),
+        ({"only": ["sre/8"]}, "did you mean 'sre/7'?"),
+        ({"only": ["ciso/host"]}, "say `sandbox: none`, or leave it out"),
+        ({"cluster": {"kubeconfig": "config", "context": "lab"}}, "say `consent: true`"),
+    ],
+)
+def test_mistakes_in_the_spec_are_named(cli, spec, options, message):
+    result = cli("validate", spec(**options))
+    assert result.code == 2 and message in result.err
+
+
+def test_the_context_must_be_the_one_that_itbench_would_use(cli, spec):
+    config = json.loads(Path("config").read_text())
+    Path("config").write_text(json.dumps(config | {"current-context": "production"}))
+    assert "kubectl config use-context lab" in cli("validate", spec()).err
+
+
+def test_faults_in_the_checkout_are_named_together(cli, spec):
+    Path("itbench/scenarios/sre/Makefile").write_text("start-scenario:\nstop-scenario:\n")
+    Path("itbench/scenarios/ciso/policy/info.json").write_text('{\n"goal": }')
+    error = cli("validate", spec(only=["sre/*", "ciso/policy"])).err
+    assert "Makefile: no target generate-agent-bundle or generate_agent_bundle" in error
+    assert "info.json:2: not valid JSON" in error
+
+
+@pytest.mark.corpus
+def test_every_real_label_and_bundle_loads(spec, corpus):
+    real, base = corpus / "itbench", Path("itbench/scenarios")
+    shutil.rmtree(base / "sre/project")
+    shutil.copytree(real / "ground_truth", base / "sre/project/roles/scenarios/files")
+    shutil.copytree(real / "indexes", base / "sre/library/indexes", dirs_exist_ok=True)
+    for bundle in real.glob("ciso/*/info.json"):
+        copy = shutil.copytree(bundle.parent, base / "ciso" / bundle.parent.name)
+        shutil.copy(base / "ciso/policy/Makefile", copy)
+    found = scenarios(spec(only=["sre/*", "ciso/?.*"], sandbox="none", inputs={}))
+    tasks = [scenario.task for scenario in found.values()]
+    assert tasks == ["policy", "assess", "assess", "policy", *["repair"] * 67]
