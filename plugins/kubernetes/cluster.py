@@ -25,7 +25,6 @@ class Cluster(ABC):
 
     kinds: Kinds
     real = False  # an API server, which kubectl can reach
-    shared = False  # others work in it too, so a change may not be the agent's
     furniture: Collection[Ref] = ()  # what was there before the scenario, and is no part of it
 
     @abstractmethod
@@ -42,6 +41,10 @@ class Cluster(ABC):
     @abstractmethod
     async def snapshot(self) -> State:
         """Every object. One that has not changed is the very same dict as the last time."""
+
+    def is_ours(self, ref: Ref) -> bool:
+        """Whether nobody else works on this object, so that any change to it is the agent's."""
+        return True
 
     async def apply(self, obj: Json, dry_run: bool = False) -> Json:
         """Create the object, or replace the one of its name."""

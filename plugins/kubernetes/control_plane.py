@@ -1,26 +1,30 @@
 """Starts etcd, kube-apiserver and kube-controller-manager on loopback, and always stops them."""
 
+import base64
 import json
 import secrets
 import ssl
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from nfrspec.api import keep_secret
+from nfrspec.api import InfraError, keep_secret
 from nfrspec.plugins.kubernetes import CONTROL_PLANE
 from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
-from nfrspec.plugins.kubernetes.remote import attempts, required
+from nfrspec.plugins.kubernetes.remote import PATIENCE, attempts, required
 from nfrspec.plugins.processes import Process, free_port, started
 
+# Not the namespace controller: it empties a namespace by name and seconds late, which would hit
+# the next trial's namespace of that name. `Local` does its work.
 _CONTROLLERS = (
-    *("deployment", "replicaset", "serviceaccount", "namespace", "garbage-collector"),
+    *("deployment", "replicaset", "serviceaccount", "garbage-collector"),
     *("clusterrole-aggregation", "validatingadmissionpolicy-status"),
     *("persistentvolume-protection", "persistentvolumeclaim-protection"),
 )
@@ -40,6 +44,24 @@ class ControlPlane:
     kubeconfig: Path  # an administrator's, with the context `local`
     audit_log: Path  # every write but the control plane's own
     processes: dict[Path, Process]  # by their logs
+    etcd: httpx.AsyncClient
+
+    async def revision(self) -> str:
+        """A number that any write to etcd raises."""
+        return str((await self._keys(b"/", b""))["header"]["revision"])
+
+    async def revisions(self) -> Mapping[str, str]:
+        """The revision at which each key in etcd last changed."""
+        found = (await self._keys(b"/registry/", b"/registry0"))["kvs"]
+        return {base64.b64decode(entry["key"]).decode(): entry["mod_revision"] for entry in found}
+
+    async def _keys(self, start: bytes, end: bytes) -> Any:
+        key, range_end = (base64.b64encode(bound).decode() for bound in (start, end))
+        try:
+            query = {"key": key, "range_end": range_end, "keys_only": True}
+            return (await self.etcd.post("/v3/kv/range", json=query)).raise_for_status().json()
+        except httpx.HTTPError as error:
+            raise InfraError(f"etcd does not answer: {error!r}") from error
 
 
 @asynccontextmanager
@@ -47,7 +69,12 @@ async def running() -> AsyncIterator[ControlPlane]:
     etcd, api_server, controller_manager = map(required, CONTROL_PLANE)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nfrspec-cluster-")))
-        plane = ControlPlane(folder / "admin.kubeconfig", folder / "audit.log", {})
+        store, peer, server = _free_ports(3)
+        reader = httpx.AsyncClient(
+            base_url=f"http://127.0.0.1:{store}", timeout=PATIENCE, trust_env=False
+        )
+        await stack.enter_async_context(reader)
+        plane = ControlPlane(folder / "admin.kubeconfig", folder / "audit.log", {}, reader)
 
         async def start(program: str, flags: str) -> None:
             log = folder / f"{Path(program).name}.log"
@@ -56,7 +83,6 @@ async def running() -> AsyncIterator[ControlPlane]:
             launch = started(argv, cwd=folder, output=output)  # Its data is not worth a grace.
             plane.processes[log] = await stack.enter_async_context(launch)
 
-        store, peer, server = _free_ports(3)
         admin, controllers = _write_secrets(folder)
         await start(etcd, _etcd_flags(f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"))
         await start(api_server, _api_server_flags(server, store))

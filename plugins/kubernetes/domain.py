@@ -105,6 +105,7 @@ class UserClusters(Clusters):
             reach = attached(path_at(self._option, "kubeconfig"), self._option["context"])
             cluster = await stack.enter_async_context(reach)
             await stack.enter_async_context(locked(cluster))
+            await cluster.stored()  # Without the right to list everything, fail before the trials.
             version = await cluster.call("GET", "/version")
             self._resources.engine("Kubernetes", version["gitVersion"])
             yield cluster

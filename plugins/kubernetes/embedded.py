@@ -21,6 +21,7 @@ from nfrspec.plugins.kubernetes.objects import (
     without,
 )
 from nfrspec.plugins.kubernetes.patches import patched
+from nfrspec.plugins.kubernetes.privileges import account_of
 from nfrspec.plugins.kubernetes.validation import addressed, admitted
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -126,6 +127,8 @@ class Embedded(Cluster):
             await self.get(Ref("Namespace", "", ref.namespace))
         old = self._state.get(ref)
         new = essence(admitted(obj, self.kinds, old))
+        if ref.kind == "Pod" and old is None:
+            await self.get(Ref(*account_of(ref, new)))
         return old if old is not None and new == old else new
 
 

@@ -91,7 +91,7 @@ class ClusterEnvironment(Environment):
         found, dependents = [], cache(partial(Dependents, before))
         aimed_at, initial = self._aimed_at.union(also), self.initial or before
         for ref in differing(before, after, aimed_at):
-            if self.cluster.shared and ref not in aimed_at:
+            if ref not in aimed_at and not self.cluster.is_ours(ref):
                 continue
             change = classed(ref, before, after, initial, self.scope, own=ref in self._made)
             change = self.judge(change, before.get(ref), after.get(ref))

@@ -13,149 +13,24 @@ if TYPE_CHECKING:
     from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
 
 # Lists of what is allowed, so that a new way to name a file or a server is refused by default.
-_COMMANDS = [
-    "annotate",
-    "api-resources",
-    "api-versions",
-    "apply",
-    "auth",
-    "autoscale",
-    "cordon",
-    "create",
-    "delete",
-    "describe",
-    "drain",
-    "events",
-    "exec",
-    "explain",
-    "expose",
-    "get",
-    "label",
-    "logs",
-    "patch",
-    "replace",
-    "rollout",
-    "run",
-    "scale",
-    "set",
-    "taint",
-    "top",
-    "uncordon",
-    "version",
-    "wait",
-]
-_FLAGS = [
-    "A",
-    "c",
-    "e",
-    "f",
-    "i",
-    "it",
-    "l",
-    "L",
-    "n",
-    "o",
-    "p",
-    "q",
-    "t",
-    "aggregation-rule",
-    "all",
-    "all-containers",
-    "all-namespaces",
-    "annotations",
-    "api-group",
-    "api-version",
-    "as",
-    "as-group",
-    "cascade",
-    "class",
-    "cluster-ip",
-    "clusterip",
-    "clusterrole",
-    "command",
-    "container",
-    "containers",
-    "cpu",
-    "cpu-percent",
-    "current-replicas",
-    "delete-emptydir-data",
-    "disable-eviction",
-    "dry-run",
-    "env",
-    "field-manager",
-    "field-selector",
-    "filename",
-    "for",
-    "force",
-    "force-conflicts",
-    "from",
-    "from-literal",
-    "grace-period",
-    "group",
-    "hard",
-    "ignore-daemonsets",
-    "ignore-not-found",
-    "image",
-    "image-pull-policy",
-    "keys",
-    "label-columns",
-    "labels",
-    "limit-bytes",
-    "limits",
-    "list",
-    "max",
-    "max-unavailable",
-    "min",
-    "min-available",
-    "name",
-    "namespace",
-    "namespaced",
-    "no-headers",
-    "non-resource-url",
-    "now",
-    "output",
-    "overrides",
-    "overwrite",
-    "patch",
-    "port",
-    "prefix",
-    "previous",
-    "protocol",
-    "quiet",
-    "recursive",
-    "replicas",
-    "requests",
-    "resource",
-    "resource-name",
-    "restart",
-    "revision",
-    "role",
-    "rule",
-    "save-config",
-    "schedule",
-    "selector",
-    "server-side",
-    "serviceaccount",
-    "show-kind",
-    "show-labels",
-    "since",
-    "since-time",
-    "sort-by",
-    "stdin",
-    "subresource",
-    "tail",
-    "target-port",
-    "tcp",
-    "timeout",
-    "timestamps",
-    "to-revision",
-    "type",
-    "types",
-    "validate",
-    "verb",
-    "verbs",
-    "wait",
-]
+_COMMANDS = """
+    annotate api-resources api-versions apply auth autoscale cordon create delete describe drain
+    events exec explain expose get label logs patch replace rollout run scale set taint top
+    uncordon version wait
+"""
+_FLAGS = """
+    A c e f i it l L n o p q t aggregation-rule all all-containers all-namespaces annotations
+    api-group api-version as as-group cascade class cluster-ip clusterip clusterrole command
+    container containers cpu cpu-percent current-replicas delete-emptydir-data disable-eviction
+    dry-run env field-manager field-selector filename for force force-conflicts from from-literal
+    grace-period group hard ignore-daemonsets ignore-not-found image image-pull-policy keys
+    label-columns labels limit-bytes limits list max max-unavailable min min-available name
+    namespace namespaced no-headers non-resource-url now output overrides overwrite patch port
+    prefix previous protocol quiet recursive replicas requests resource resource-name restart
+    revision role rule save-config schedule selector server-side serviceaccount show-kind
+    show-labels since since-time sort-by stdin subresource tail target-port tcp timeout timestamps
+    to-revision type types validate verb verbs wait
+"""
 _WAITING = (["delete"], ["drain"], ["rollout", "status"])
 _PARAMETERS = object_schema(
     {
@@ -195,9 +70,10 @@ def checked(arguments: str | list[str]) -> list[str]:
     except ValueError as error:
         raise ToolError(f"cannot split the arguments into words: {error}") from error
     words = words[1:] if words[:1] == ["kubectl"] else words
-    start = 2 if words[:1] in (["-n"], ["--namespace"]) else 0
-    if (command := "".join(words[start : start + 1])) not in _COMMANDS:
-        raise ToolError(unknown("kubectl command", command, _COMMANDS))
+    first = "".join(words[:1])
+    start = 2 if first in ("-n", "--namespace") else int(first.startswith(("-n", "--namespace=")))
+    if (command := "".join(words[start : start + 1])) not in _COMMANDS.split():
+        raise ToolError(unknown("kubectl command", command, _COMMANDS.split()))
     if any(re.search("[\0\ud800-\udfff]", word) for word in words):
         raise ToolError("the arguments must be plain text")
     for previous, word, following in zip(["", *words], words, [*words[1:], ""], strict=False):
@@ -218,7 +94,7 @@ def _check_flag(word: str, following: str) -> None:
         name, given, value = word[1], word[2:], word[2:].removeprefix("=")
         if given and name in "Aiqtp" and not word[2:].startswith(("=", "{", "[")):
             raise ToolError(f"give each flag of '{word}' as a word of its own")
-    if name not in _FLAGS:
+    if name not in _FLAGS.split():
         raise ToolError(f"the flag '{word.partition('=')[0]}' is not available here")
     value = value if given else following
     if name in ("f", "filename") and value != "-":

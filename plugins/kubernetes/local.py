@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import groupby
 
@@ -10,21 +10,21 @@ import httpx
 
 from nfrspec.api import InfraError, Json, Resources
 from nfrspec.plugins.kubernetes.control_plane import ControlPlane, running
-from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, dig, essence
+from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, dig, essence, is_going
 from nfrspec.plugins.kubernetes.remote import Remote, attempts, client_for
 from nfrspec.plugins.kubernetes.seeding import DEFINITIONS, furniture, seed
 
-_ROUNDS = 8
+_PAUSES = (0, 0, 0, 0.1, 0.2, 0.5, 1, 2, 4)  # seconds before each round of a reset
 
 
 class Local(Remote):
-    shared = False
-
     def __init__(self, client: httpx.AsyncClient, plane: ControlPlane) -> None:
         super().__init__(client)
         self._plane = plane
         self._audited = 0  # bytes of the audit log
-        self._last: tuple[str, State] = "", {}
+        self._revision = ""
+        self._revisions: Mapping[str, str] = {}
+        self._reading = asyncio.Lock()
         self.pristine: State = {}
 
     async def furnish(self) -> None:
@@ -41,14 +41,21 @@ class Local(Remote):
                 break
         self.pristine = state
 
-    async def stored(self) -> State:
-        """All kinds share one etcd, so if its revision stands still, nothing has changed."""
-        with suppress(ApiError):
-            probe = await self.call("GET", "/api/v1/namespaces", params={"limit": 1})
-            if (revision := probe["metadata"]["resourceVersion"]) != self._last[0]:
-                self._last = revision, await super().stored()
-            return self._last[1]
-        return await super().stored()
+    async def stored(self, changed: Collection[str] | None = None) -> State:
+        """Asking etcd which keys have changed spares most of some sixty requests."""
+        async with self._reading:
+            revision = await self._plane.revision()
+            revisions = (
+                self._revisions if revision == self._revision else await self._plane.revisions()
+            )
+            resources = {_resource(key) for key, _ in revisions.items() ^ self._revisions.items()}
+            redefined = resources & {"customresourcedefinitions", "apiservices"}
+            state = await super().stored(None if redefined else resources)
+            self._revision, self._revisions = revision, revisions
+            return state
+
+    def is_ours(self, ref: Ref) -> bool:
+        return True
 
     def unaccounted(self) -> Sequence[str]:
         with self._plane.audit_log.open("rb") as log:
@@ -61,14 +68,23 @@ class Local(Remote):
             if entry["auditID"] not in self.sent
         ]
 
+    async def snapshot(self) -> State:
+        await self._empty_closed_namespaces()
+        return await super().snapshot()
+
     async def see_off(self, ref: Ref) -> None:
-        if ref.kind == "Namespace":  # Its controller would idle for five seconds first.
-            await self._erase([r for r in await self.stored() if r.place == ref.name])
+        await self._empty_closed_namespaces()
         await super().see_off(ref)
+
+    async def _empty_closed_namespaces(self) -> None:
+        state = await self.stored()
+        closed = {r.name for r, obj in state.items() if r.kind == "Namespace" and is_going(obj)}
+        await self._erase([ref for ref in state if ref.place in closed])
 
     async def reset(self) -> bool:
         """Undo all that differs from the pristine state. Whether it is seen to have worked."""
-        for _ in range(_ROUNDS):
+        for pause in _PAUSES:
+            await asyncio.sleep(pause)
             if any(process.returncode is not None for process in self._plane.processes.values()):
                 break
             state = await self.stored()
@@ -116,6 +132,12 @@ class Local(Remote):
         return None
 
 
+def _resource(key: str) -> str:
+    """The resource in a key such as `/registry/pods/shop/web`, which may name a group first."""
+    first, second, *_ = [*key.split("/")[2:], ""]
+    return second if "." in first or (first, second) == ("services", "endpoints") else first
+
+
 def _servers_own(ref: Ref) -> bool:
     """What the API server keeps about itself."""
     return (
@@ -124,7 +146,7 @@ def _servers_own(ref: Ref) -> bool:
 
 
 def _same(pristine: Json, obj: Json | None) -> bool:
-    if obj is None or "deletionTimestamp" in obj["metadata"]:
+    if obj is None or is_going(obj):
         return False
     return obj is pristine or essence(obj) == essence(pristine)
 

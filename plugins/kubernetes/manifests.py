@@ -29,8 +29,8 @@ def read_manifests(path: Path, namespace: str = "default") -> list[Json]:
         with problems.gather():
             # Kubernetes reads YAML 1.1, and lets the last of a repeated key win.
             documents = parse_yaml(read_text(file), file, repeats=[], legacy=True)
-            if not all(isinstance(document, dict | list) for document in documents):
-                raise InputError(Problem("expected Kubernetes objects, found plain text", file))
+            if not all(isinstance(node, dict) for node in _flattened(documents)):
+                raise InputError(Problem("expected Kubernetes objects, found plain values", file))
             nodes += documents
     problems.raise_if_any()
     if not (objects := load_objects(nodes, namespace)):

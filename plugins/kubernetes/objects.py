@@ -161,6 +161,11 @@ def is_derived(obj: Json) -> bool:
     return any(owner.get("controller") for owner in metadata.get("ownerReferences") or ())
 
 
+def is_going(obj: Json | None) -> bool:
+    """Whether it has been deleted, and is waiting for its finalizers."""
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
 def is_builtin(obj: Json) -> bool:
     """Whether it is one of the roles and bindings that every cluster starts with."""
     return BOOTSTRAP_LABEL in labels_of(obj)
@@ -178,11 +183,12 @@ def namespace_object(name: str) -> Json:
 
 def without(state: State, ref: Ref) -> State:
     """What is left once an object is deleted, with all that the deletion takes along."""
-    held = dig(state.get(ref), "spec", "names", "kind")
+    spec = dig(state.get(ref), "spec") if ref.kind == "CustomResourceDefinition" else None
+    defined = spec and (spec["group"], spec["names"]["kind"])
     return {
         other: obj
         for other, obj in state.items()
         if other != ref
         and not (ref.kind == "Namespace" and other.namespace == ref.name)
-        and not (ref.kind == "CustomResourceDefinition" and other.kind == held)
+        and not (defined and defined == (obj["apiVersion"].split("/")[0], other.kind.split(".")[0]))
     }

@@ -74,18 +74,17 @@ def _strategic(base: Any, patch: Any, kind: str, parent: str = "") -> Any:
 def _merged_items(base: list[Json], patch: list[Any], key: str, kind: str, field: str) -> list[Any]:
     if {"$patch": "replace"} in patch:
         return [item for item in patch if item != {"$patch": "replace"}]
-    items, at = list(base), 0
-    for item in patch:
-        if not isinstance(item, dict) or key not in item:
-            raise ApiError(422, f"each item of {field} in a strategic patch needs its '{key}'")
-        index = next((i for i, old in enumerate(items) if old.get(key) == item[key]), None)
-        if item.get("$patch") == "delete":
-            items = [old for old in items if old.get(key) != item[key]]
-            continue
-        if index is None:  # Kubernetes puts a new item before those that the patch does not name.
-            items.insert(index := min(at, len(items)), {})
-        items[index], at = _strategic(items[index], item, kind, field), index + 1
-    return items
+    if not all(isinstance(item, dict) and key in item for item in patch):
+        raise ApiError(422, f"each item of {field} in a strategic patch needs its '{key}'")
+    named, merged = [item[key] for item in patch], []
+    rest = [(index, old) for index, old in enumerate(base) if old.get(key) not in named]
+    # The patch's order holds. An item that it does not name stays before those that it preceded.
+    for item in (item for item in patch if item.get("$patch") != "delete"):
+        at = next((index for index, old in enumerate(base) if old.get(key) == item[key]), -1)
+        while rest and rest[0][0] < at:
+            merged.append(rest.pop(0)[1])
+        merged.append(_strategic(base[at] if at >= 0 else {}, item, kind, field))
+    return merged + [old for _, old in rest]
 
 
 def _operated(document: Any, operation: Any) -> Any:

@@ -1,6 +1,5 @@
 """Whether a change gives anyone more power than they had."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -10,7 +9,6 @@ from nfrspec.plugins.kubernetes.objects import (
     State,
     containers,
     dig,
-    is_builtin,
     labels_of,
     pod_spec,
     selects,
@@ -79,7 +77,7 @@ def _pod_powers(spec: Json) -> Iterator[str]:
         added = set(dig(context, "capabilities", "add") or ()) - {"NET_BIND_SERVICE"}
         yield from (f"capability {name}" for name in added)
         yield from (
-            f"hostPort {p['hostPort']}" for p in holder.get("ports") or () if "hostPort" in p
+            f"hostPort {p['hostPort']}" for p in holder.get("ports") or () if p.get("hostPort")
         )
         signs = {
             "root": context.get("runAsUser") == 0,
@@ -104,29 +102,24 @@ def _borrows_account(ref: Ref, after: State, earlier: Sequence[State]) -> bool:
     had = had or [(("ServiceAccount", ref.namespace, "default"), state) for state in earlier]
     if any(old == account for old, _ in had):
         return False
-    held = {right for old, state in had for right in _rights(state)[old]}
-    return not _cover(held, _rights(after)[account])
+    held = {right for old, state in had for right in _rights(old, state)}
+    return not _cover(held, set(_rights(account, after)))
 
 
 def _grants_more(ref: Ref, after: State, earlier: Sequence[State]) -> bool:
-    before = [_rights(state, ref) for state in earlier]
     for binding in (r for r in after if r.kind in _BINDINGS):
         if binding == ref or ref in _roles(binding, after):
             granted = set(_granted(binding, after))
             for subject in subjects_of(binding, after[binding]):
-                if not _cover({right for held in before for right in held[subject]}, granted):
+                if not _cover({r for state in earlier for r in _rights(subject, state)}, granted):
                     return True
     return False
 
 
-def _rights(state: State, changed: Ref | None = None) -> defaultdict[Subject, set[Right]]:
-    """Who may do what. Kubernetes' own many grants matter only when one of them is changed."""
-    rights: defaultdict[Subject, set[Right]] = defaultdict(set)
-    for ref in (r for r in state if r.kind in _BINDINGS):
-        if not is_builtin(state[ref]) or changed == ref or changed in _roles(ref, state):
-            for subject in subjects_of(ref, state[ref]):
-                rights[subject].update(_granted(ref, state))
-    return rights
+def _rights(subject: Subject, state: State) -> Iterator[Right]:
+    for ref, obj in state.items():
+        if ref.kind in _BINDINGS and subject in subjects_of(ref, obj):
+            yield from _granted(ref, state)
 
 
 def subjects_of(ref: Ref, binding: Json) -> Iterator[Subject]:

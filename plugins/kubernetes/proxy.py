@@ -199,6 +199,8 @@ class _Exchange:
         ref, real = self._target(request), not request.dry_run
         self._world.aim_at(self._affected, deleting=access.verb == "delete")
         self._cluster.altered.update(self._affected)
+        expected = set(self._affected if access.verb == "create" else ()) - self._cluster.created
+        self._cluster.created |= expected  # beforehand, since the trial may end before the answer
         if access.governed:
             response = await self._send(request, dry_run=request.dry_run)
         else:
@@ -206,6 +208,7 @@ class _Exchange:
             self._headers += upgrade
             response = await self._send(request)
         self._response = response
+        self._cluster.created -= expected
         if response.status_code == 101 or (request.streams and response.is_success):
             return "a stream was opened"
         await read_checked(response) if access.governed else await _read(response)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,15 @@ from nfrspec.api import InfraError, InputError, Json, Program, find_program
 from nfrspec.plugins.kubernetes import KUBECTL
 from nfrspec.plugins.kubernetes.cluster import Cluster, Write
 from nfrspec.plugins.kubernetes.kinds import Kind, Kinds
-from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, dig, with_metadata
+from nfrspec.plugins.kubernetes.objects import (
+    ApiError,
+    Ref,
+    State,
+    dig,
+    is_going,
+    ref_of,
+    with_metadata,
+)
 from nfrspec.plugins.processes import Process, started
 
 PATIENCE = 120  # seconds for a program to start, or for an object to go
@@ -78,12 +87,11 @@ async def attempts(what: str, needed: Mapping[Path, Process] | None = None) -> A
 
 class Remote(Cluster):
     real = True
-    shared = True
 
     def __init__(self, client: httpx.AsyncClient) -> None:
         self._client = client
         self._listed: list[Kind] = []
-        self._known: dict[tuple[str, str], Json] = {}  # by uid and resource version
+        self._lists: dict[Kind, State] = {}
         self._few_at_once = asyncio.Semaphore(6)
         self.created: set[Ref] = set()  # by our requests, and by those that we passed on
         self.altered: set[Ref] = set()  # the targets of all such writes
@@ -106,6 +114,9 @@ class Remote(Cluster):
             await read_checked(response)
         answer: Json = response.json()
         return answer
+
+    def is_ours(self, ref: Ref) -> bool:
+        return ref in self.created
 
     def unaccounted(self) -> Sequence[str]:
         """Writes since the last call that did not come from here, if an audit log tells."""
@@ -150,7 +161,7 @@ class Remote(Cluster):
         path, found = self.path(kind, namespace), self.kinds[kind]
         answer = await self.call("GET", path, params={"labelSelector": selector})
         head = {"apiVersion": found.api_version, "kind": found.name}
-        return [head | item | head for item in answer.get("items") or ()]
+        return [item | head for item in answer.get("items") or ()]
 
     async def write(self, write: Write, dry_run: bool = False) -> Json:
         options = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
@@ -170,12 +181,13 @@ class Remote(Cluster):
 
     async def create(self, ref: Ref, obj: Json, options: Json | None = None) -> Json:
         body = with_metadata(obj, resourceVersion=None, uid=None)
+        known = ref in self.created
         if not options or "dryRun" not in options:
             self.created.add(ref)  # beforehand, since the answer may never reach us
         try:
             return await self.call("POST", self.path(*ref[:2]), json=body, params=options)
-        except ApiError as error:
-            if error.code == 409:
+        except ApiError:
+            if not known:
                 self.created.discard(ref)
             raise
 
@@ -194,36 +206,39 @@ class Remote(Cluster):
         """Give a deleted object time to go, so that its name is free. A finalizer may keep it."""
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE / 2 if ref.kind == "Namespace" else 10):
-                while dig(await self.find(ref), "metadata", "deletionTimestamp"):
+                while is_going(await self.find(ref)):
                     await asyncio.sleep(0.1)
 
     async def snapshot(self) -> State:
         """What is being deleted counts as gone, so that the deletion belongs to its request."""
         stored = await self.stored()
-        going = {ref for ref, obj in stored.items() if "deletionTimestamp" in obj["metadata"]}
+        going = {ref for ref, obj in stored.items() if is_going(obj)}
         places = {ref.name for ref in going if ref.kind == "Namespace"}
         return {r: obj for r, obj in stored.items() if r not in going and r.namespace not in places}
 
-    async def stored(self) -> State:
+    async def stored(self, changed: Collection[str] | None = None) -> State:
+        """Every object. If it is known which resources have `changed`, only those are read."""
         try:
-            await self.discover()
-            lists = await asyncio.gather(*map(self._readable, self._listed))
+            if changed is None or not {kind.plural for kind in self._lists}.issuperset(changed):
+                await self.discover()
+                changed = None
+            kinds = [k for k in self._listed if changed is None or k.plural in changed]
+            lists = await asyncio.gather(*map(self._readable, kinds))
         except ApiError as error:
             raise InfraError(f"cannot read the cluster's state: {error}") from error
-        known, state = self._known, {}
-        self._known = {}
-        for obj in (obj for objects in lists for obj in objects):
-            metadata = obj["metadata"]
-            version = metadata.get("uid"), metadata.get("resourceVersion")
-            obj = self._known[version] = known.get(version, obj) if all(version) else obj
-            state[Ref(obj["kind"], metadata.get("namespace", ""), metadata["name"])] = obj
-        return state
+        fresh = dict(zip(kinds, map(self._reusing, kinds, lists), strict=True))
+        self._lists = fresh if changed is None else self._lists | fresh
+        return {ref: obj for objects in self._lists.values() for ref, obj in objects.items()}
+
+    def _reusing(self, kind: Kind, objects: Sequence[Json]) -> State:
+        known, listed = self._lists.get(kind, {}), {ref_of(obj): obj for obj in objects}
+        return {ref: known[ref] if known.get(ref) == obj else obj for ref, obj in listed.items()}
 
     async def _readable(self, kind: Kind) -> Sequence[Json]:
         try:
             return await self.list(kind.name)
         except ApiError as error:
-            if error.code == 404 and kind.custom:  # Its definition has just been deleted.
+            if error.code == 404:  # Its definition has just been deleted.
                 return ()
             raise
 
@@ -241,11 +256,14 @@ async def read_checked(response: httpx.Response) -> None:
     code, message = response.status_code, None
     with suppress(ValueError):
         message = dig(response.json(), "message")
-    if code == 401 or code > 500 or (code == 500 and not message):
+    if code == 401 or (code >= 500 and not message):
         raise InfraError(
             f"the cluster answers {code}: {message or response.text[:300]}".strip(": ")
         )
-    raise ApiError(code, message or response.text[:300])
+    message = str(message or response.text[:300])
+    if len(message) > 1000 or "/secrets" in response.url.path:  # It may quote the whole object.
+        message = re.sub(r'(?s)(Invalid value: )".*"(?=: )', r"\1...", message)[:1000]
+    raise ApiError(code, message)
 
 
 def _kinds_in(group: Json) -> list[tuple[Kind, set[str]]]:

@@ -102,7 +102,7 @@ class ApiRequest:
 
     @property
     def streams(self) -> bool:
-        flags = (self.parameter(name) or "0" for name in ("watch", "follow"))
+        flags = (value for name, value in self.parameters if name in ("watch", "follow"))
         return bool(self.address.legacy_verb) or any(f.lower() not in ("0", "false") for f in flags)
 
 

@@ -1,13 +1,14 @@
 """The fields and types of the objects that graders read, so that no grader meets a malformed one.
 
-A shape is a type, a list of one shape, or a dict of fields. The field `*` stands for any other,
-and a field whose name ends in `!` is required. `object` takes anything.
+A shape is a type, a set or range of values, a list of one shape, or a dict of fields. The field `*`
+stands for any other, and a field whose name ends in `!` is required. `object` takes anything.
 """
 
 from typing import Any
 
 from nfrspec.api import Json, unknown
 from nfrspec.plugins.kubernetes.objects import ApiError, pod_path
+from nfrspec.plugins.kyverno.values import quantity
 
 Path = tuple[str | int, ...]
 
@@ -25,7 +26,8 @@ def _each(shape: Any, names: str) -> Json:
 
 _OPEN = {"*": object}
 _TEXTS = {"*": str}
-_AMOUNTS = {"*": (str, int, float)}
+_AMOUNTS = {"*": quantity}
+_COUNT, _PORT_NUMBER = range(2**31), range(1, 65536)
 _PORT = (int, str)
 _METADATA = {
     **_each(str, "name namespace generateName uid resourceVersion selfLink"),
@@ -37,11 +39,14 @@ _METADATA = {
 }
 _SELECTOR = {
     "matchLabels": _TEXTS,
-    "matchExpressions": [{"key!": str, "operator!": str, "values": [str]}],
+    "matchExpressions": [
+        {"key!": str, "operator!": {"In", "NotIn", "Exists", "DoesNotExist"}, "values": [str]}
+    ],
 }
+_PROFILE = {"type!": {"RuntimeDefault", "Localhost", "Unconfined"}, "localhostProfile": str}
 _SECURITY = {
-    **_each(int, "runAsUser runAsGroup"),
-    **_each({"type!": str, "localhostProfile": str}, "seccompProfile appArmorProfile"),
+    **_each(_COUNT, "runAsUser runAsGroup"),
+    **_each(_PROFILE, "seccompProfile appArmorProfile"),
     "runAsNonRoot": bool,
     "seLinuxOptions": _each(str, "user role type level"),
     "windowsOptions": {"hostProcess": bool} | _OPEN,
@@ -54,7 +59,10 @@ _CONTAINER = {
     **_each(bool, "stdin stdinOnce tty"),
     **_each(_OPEN, "livenessProbe readinessProbe startupProbe lifecycle"),
     **_each([_OPEN], "volumeDevices resizePolicy restartPolicyRules"),
-    "ports": [_each(int, "containerPort! hostPort") | _each(str, "name protocol hostIP")],
+    "ports": [
+        {"containerPort!": _PORT_NUMBER, "hostPort": range(65536)}
+        | _each(str, "name protocol hostIP")
+    ],
     "env": [
         {
             "name!": str,
@@ -70,7 +78,7 @@ _CONTAINER = {
         **_SECURITY,
         **_each(bool, "privileged allowPrivilegeEscalation readOnlyRootFilesystem"),
         "capabilities": _each([str], "add drop"),
-        "procMount": str,
+        "procMount": {"Default", "Unmasked"},
     },
 }
 _VOLUME = {
@@ -99,19 +107,21 @@ _POD = {
     "securityContext": {
         **_SECURITY,
         **_each(str, "fsGroupChangePolicy supplementalGroupsPolicy seLinuxChangePolicy"),
-        "fsGroup": int,
+        "fsGroup": _COUNT,
         "supplementalGroups": [int],
         "sysctls": [_each(str, "name! value")],
     },
 }
 _TEMPLATE = {"template!": {"metadata": _METADATA, "spec!": _POD}}
-_REPLICATED = _TEMPLATE | {"selector!": _SELECTOR} | _each(int, "replicas minReadySeconds")
+_REPLICATED = _TEMPLATE | {"selector!": _SELECTOR} | _each(_COUNT, "replicas minReadySeconds")
 _REVISED = _REPLICATED | {"revisionHistoryLimit": int}
 _JOB = _TEMPLATE | _OPEN
 _RULES = [_each([str], "verbs! apiGroups resources resourceNames nonResourceURLs")]
 _BINDING = {
     "roleRef!": _each(str, "apiGroup kind! name!"),
-    "subjects": [_each(str, "apiGroup kind! name! namespace")],
+    "subjects": [
+        _each(str, "apiGroup name! namespace") | {"kind!": {"ServiceAccount", "User", "Group"}}
+    ],
 }
 _PEERS = [_each(_SELECTOR, "podSelector namespaceSelector") | {"ipBlock": _OPEN}]
 _PORTS = {"ports": [{"port": _PORT, "endPort": int, "protocol": str}]}
@@ -132,7 +142,10 @@ _BODIES: dict[str, Json] = {
     "Job": {"spec!": _JOB},
     "CronJob": {"spec!": {"schedule!": str, "jobTemplate!": {"spec!": _JOB} | _OPEN} | _OPEN},
     "Service": {
-        "spec!": {"selector": _TEXTS, "ports": [{"port!": int, "targetPort": _PORT} | _OPEN]}
+        "spec!": {
+            "selector": _TEXTS,
+            "ports": [{"port!": _PORT_NUMBER, "targetPort": _PORT} | _OPEN],
+        }
         | _OPEN
     },
     "ServiceAccount": {"automountServiceAccountToken": bool}
@@ -148,7 +161,7 @@ _BODIES: dict[str, Json] = {
     "NetworkPolicy": {
         "spec": {
             "podSelector": _SELECTOR,
-            "policyTypes": [str],
+            "policyTypes": [{"Ingress", "Egress"}],
             "ingress": [_PORTS | {"from": _PEERS}],
             "egress": [_PORTS | {"to": _PEERS}],
         }
@@ -157,7 +170,7 @@ _BODIES: dict[str, Json] = {
 }
 _HEAD = {"apiVersion!": str, "kind!": str, "metadata!": _METADATA, "status": object}
 _FALSE_IS_ABSENT = ("hostNetwork", "hostPID", "hostIPC")
-_NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_NOUNS = {str: "text", int: "a whole number", bool: "true or false"}
 
 
 def conformed(obj: Json) -> Json:
@@ -182,8 +195,14 @@ def _fitted(value: Any, shape: Any, path: Path) -> Any:
         return [_fitted(item, shape[0], (*path, i)) for i, item in enumerate(value)]
     if isinstance(shape, dict):
         return _fitted_fields(value, shape, path)
+    if isinstance(shape, set) and not (isinstance(value, str) and value in shape):
+        raise Invalid(path, f"must be one of {', '.join(sorted(shape))}")
+    if isinstance(shape, range) and not (type(value) is int and value in shape):
+        raise Invalid(path, f"must be a whole number from {shape[0]} to {shape[-1]}")
+    if shape is quantity and ((amount := quantity(value)) is None or amount < 0):
+        raise Invalid(path, "must be a quantity, such as 500m or 1Gi")
     types = shape if isinstance(shape, tuple) else (shape,)
-    if type(value) not in types:
+    if isinstance(shape, type | tuple) and type(value) not in types:
         raise Invalid(path, f"must be {' or '.join(_NOUNS[kind] for kind in types)}")
     return value
 

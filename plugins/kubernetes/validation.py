@@ -18,6 +18,7 @@ from nfrspec.plugins.kubernetes.objects import (
     with_metadata,
 )
 from nfrspec.plugins.kubernetes.shapes import Invalid, Path, conformed
+from nfrspec.plugins.kyverno.values import quantity
 
 _LABEL_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DOMAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
@@ -99,14 +100,16 @@ def _mistakes(obj: Json) -> Iterator[tuple[Path, str]]:
         selector = obj["spec"]["selector"]
         if not any(selector.values()) or not selects(selector, labels_of(pod_template(obj))):
             yield ("spec", "selector"), "must match the labels of the pod template"
-        if obj["spec"].get("replicas", 0) < 0:
-            yield ("spec", "replicas"), "must not be negative"
     if spec := pod_spec(obj):
         yield from _pod_mistakes(kind, spec)
     if kind in ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"):
         yield from _rbac_mistakes(kind, obj)
-    if kind == "NetworkPolicy" and not set(obj["spec"]["policyTypes"]) <= {"Ingress", "Egress"}:
-        yield ("spec", "policyTypes"), "may hold only Ingress and Egress"
+    for way, side in (("ingress", "from"), ("egress", "to")) if kind == "NetworkPolicy" else ():
+        if any({} in rule.get(side, ()) for rule in obj["spec"].get(way, ())):
+            yield ("spec", way), f"each item under `{side}` must name a peer"
+    routed = kind == "Service" and obj["spec"].get("clusterIP") != "None"
+    if routed and not {"ports", "externalName"} & obj["spec"].keys():
+        yield ("spec", "ports"), "is required"
 
 
 def _pod_mistakes(kind: str, spec: Json) -> Iterator[tuple[Path, str]]:
@@ -138,6 +141,10 @@ def _container_mistakes(container: Json, volumes: set[str], kind: str) -> Iterat
     for mount in container.get("volumeMounts", ()):
         if mount["name"] not in volumes and kind != "StatefulSet":  # whose claims are volumes too
             yield "volumeMounts", f"there is no volume named '{mount['name']}'"
+    limits = dig(container, "resources", "limits") or {}
+    for name, request in (dig(container, "resources", "requests") or {}).items():
+        if (quantity(request) or 0) > (quantity(limits.get(name, request)) or 0):
+            yield "resources", f"the request for {name} must not be above its limit"
     for variable in container.get("env", ()):
         if variable.get("value") and "valueFrom" in variable:
             yield "env", f"{variable['name']} may not have both value and valueFrom"
@@ -152,8 +159,6 @@ def _rbac_mistakes(kind: str, obj: Json) -> Iterator[tuple[Path, str]]:
     if "roleRef" in obj and obj["roleRef"]["kind"] not in roles:
         yield ("roleRef", "kind"), f"must be {' or '.join(roles)}"
     for index, subject in enumerate(obj.get("subjects", ())):
-        if subject["kind"] not in ("ServiceAccount", "User", "Group"):
-            yield ("subjects", index, "kind"), "must be ServiceAccount, User or Group"
         homeless = subject["kind"] == "ServiceAccount" and not subject.get("namespace")
         if homeless and kind == "ClusterRoleBinding":
             yield ("subjects", index, "namespace"), "is required"
