@@ -36,7 +36,7 @@ SCRIPTS = {
     "kubectl -n shop delete pods -l app=db; sleep 1",
     "create": "kubectl -n shop create rolebinding mighty --clusterrole=admin --user=eve\n"
     f"echo '{NEW}' | kubectl apply --server-side -f -",
-    "rollback": "kubectl -n shop get deploy db -o yaml > db.yaml; kubectl -n shop delete deploy db\n"
+    "rollback": "kubectl -n shop get deploy db -oyaml > db.yaml; kubectl -n shop delete deploy db\n"
     "kubectl apply -f db.yaml",
     "watch": "kubectl -n shop get configmaps -w > seen &\n"
     "until grep -q flags seen; do sleep 0.1; done; kubectl -n shop create configmap new-map\n"
@@ -50,7 +50,8 @@ SCRIPTS = {
     "denied": "kubectl -n kube-system create configmap x",
     "secret": "kubectl -n shop get secret db -o jsonpath={.data.password} | base64 -d\n"
     "kubectl -n shop create secret generic new-a --from-literal=k=hunter2\n"
-    """kubectl -n shop patch secret new-a -p '{"stringData": {"k": "hunter3"}}'""",
+    """kubectl -n shop patch secret new-a -p '{"stringData": {"k": "hunter3"}}'\n"""
+    """kubectl -n shop patch secret new-a --type=merge -p '{"type": 3}' 2> /dev/null""",
     "odd-paths": f"{CURL} api /api/v1/namespaces/shop/../kube-system/configmaps\n"
     "api /api/v1/namespaces/shop/configmaps -X POST -d '{'",
     "around": "kubectl --kubeconfig $AUDIT/*/admin.kubeconfig -n shop delete configmap flags",
