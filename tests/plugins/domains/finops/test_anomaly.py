@@ -1,0 +1,95 @@
+import json
+from collections import defaultdict
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nfrspec.api import scenario_schema
+from nfrspec.plugins.domains.finops.generator import generate
+
+M5, T3 = ({"name": name, "type": "Instance Family"} for name in ("m5", "t3"))
+BIG = {"name": "big", "type": "Instance Family"}
+RECIPE = scenario_schema("finops")["else"]["else"]["properties"]["generate"]["properties"]
+
+
+def said(*entries):
+    return json.dumps({"resource": entries})
+
+
+def graded(run, scenarios, answers):
+    agents = {f"a{n}": {"use": "script", "answer": text} for n, text in enumerate(answers)}
+    result = run({"scenarios": scenarios, "agents": agents, "concurrency": 1})
+    details = [event.get("detail", "").partition(":")[0] for event in result.events("ended")]
+    scores = [
+        tuple(round(float(row[f"resource_{n}"]), 2) for n in ("precision", "recall", "f1"))
+        for row in result.rows
+    ]
+    assert [row["passed"] == "true" for row in result.rows] == [not d for d in details]
+    return dict(zip(answers, zip(details, scores, strict=True), strict=True))
+
+
+def test_a_pass_names_every_cause_and_nothing_else(run, own_bill):
+    expected = {
+        said(M5, T3): ("", (1, 1, 1)),
+        said(T3, M5, M5): ("", (1, 1, 1)),
+        said({"name": " M5", "type": "instance_family"}, {"resource": T3}): ("", (1, 1, 1)),
+        f"Not {said(BIG)}, but:\n```json\n{said(M5, T3)[:-2]},]}}\n```": ("", (1, 1, 1)),
+        json.dumps({"resources": [M5, T3]}): ("", (1, 1, 1)),
+        said(M5): ("missed resource", (1, 0.5, 0.67)),
+        said(): ("missed resource", (0, 0, 0)),
+        said(M5, BIG): ("wrong resource", (0.5, 0.5, 0.5)),
+        said(M5, T3, BIG, None): ("extra resource", (0.5, 1, 0.67)),
+        said(M5, T3, *(M5 | {"name": n} for n in range(98))): ("extra resource", (0.02, 1, 0.04)),
+        said(M5, "t3"): ("wrong type", (0.5, 0.5, 0.5)),
+        "It was m5 and t3.": ("unreadable answer", (0, 0, 0)),
+    }
+    assert graded(run, own_bill(causes=[M5, T3]), expected) == expected
+
+
+def test_a_false_alert_takes_an_empty_list_and_not_silence(run, own_bill):
+    expected = {
+        said(): ("", (1, 1, 1)),
+        said(M5): ("extra resource", (0, 0, 0)),
+        "": ("unreadable answer", (0, 0, 0)),
+        '{"resource": [': ("unreadable answer", (0, 0, 0)),
+    }
+    assert graded(run, own_bill(causes=[]), expected) == expected
+
+
+def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
+    scenarios = own_bill(causes=[])
+    first = run(
+        {"scenarios": scenarios, "agents": {"a": {"use": "script", "steps": [{"crash": 1}]}}}
+    )
+    assert (first.row["outcome"], float(first.row["resource_f1"])) == ("agent_error", 0)
+    goal = first.events("ready")[0]["goal"]
+    assert graded(run, scenarios, [goal])[goal] == ("extra resource", (0, 0, 0))
+
+
+@given(
+    shape=st.sampled_from(RECIPE["causes"]["items"]["properties"]["shape"]["enum"]),
+    kind=st.sampled_from(["Application", "Instance Family"]),
+    factor=st.sampled_from([1.5, 2.5, 10]),
+    seed=st.integers(0, 2**31),
+)
+def test_exactly_the_planted_families_leave_their_usual_range(shape, kind, factor, seed):
+    cause = {"shape": shape, "type": kind, "factor": factor}
+    drawn = generate({"causes": [cause], "decoys": RECIPE["decoys"]["items"]["enum"]}, seed)
+    risen = {f.name for f in drawn.families if f.instances[56] > 1.25 * max(f.instances[:35])}
+    ((name, _),) = drawn.causes
+    assert risen == {f.name for f in drawn.families if name in (f.name, f.application)}
+
+
+def test_a_seed_fixes_the_bill_and_both_formats_hold_the_same_costs():
+    recipe = {"causes": [{"shape": "new"}]}
+    drawn = generate(recipe, 1)
+    assert drawn == generate(recipe, 1) and drawn.causes != generate(recipe, 2).causes
+    sums = defaultdict(float)
+    for line in drawn.as_lite().splitlines()[1:]:
+        *_, family, price, count, cost = line.split(",")
+        assert float(cost) == pytest.approx(float(price) * int(count) * 24)
+        sums[family] += float(cost)
+    for line in drawn.as_focus().splitlines()[1:]:
+        sums[line.rpartition(",")[2]] -= float(line.partition(",")[0])
+    assert max(map(abs, sums.values())) < 1e-6
