@@ -40,7 +40,7 @@ def ask(run):
     def replies(scenarios, *calls):
         steps = [{"tool": tool, "arguments": arguments} for tool, arguments in calls]
         result = run({"scenarios": scenarios, "agents": {"a": {"use": "script", "steps": steps}}})
-        texts = [e["output"] for e in result.events("action") if "output" in e]
+        texts = [e["output"] for e in result.events("Action") if "output" in e]
         return [json.loads(text) if text.startswith("{") else text for text in texts]
 
     return replies

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from collections import defaultdict
 
@@ -5,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nfrspec.api import scenario_schema
+from nfrspec.api import Record, Trial, scenario_schema
+from nfrspec.plugins.domains.finops.anomaly import Investigation, resources
 from nfrspec.plugins.domains.finops.generator import generate
+from nfrspec.plugins.domains.finops.tools import Evidence
 
 M5, T3 = ({"name": name, "type": "Instance Family"} for name in ("m5", "t3"))
 BIG = {"name": "big", "type": "Instance Family"}
@@ -17,19 +20,19 @@ def said(*entries):
     return json.dumps({"resource": entries})
 
 
-def graded(run, scenarios, answers):
-    agents = {f"a{n}": {"use": "script", "answer": text} for n, text in enumerate(answers)}
-    result = run({"scenarios": scenarios, "agents": agents, "concurrency": 1})
-    details = [event.get("detail", "").partition(":")[0] for event in result.events("ended")]
-    scores = [
-        tuple(round(float(row[f"resource_{n}"]), 2) for n in ("precision", "recall", "f1"))
-        for row in result.rows
-    ]
-    assert [row["passed"] == "true" for row in result.rows] == [not d for d in details]
-    return dict(zip(answers, zip(details, scores, strict=True), strict=True))
+def graded(causes, answers):
+    """Each answer's reason for failing, and its precision, recall and F1."""
+    world = Investigation("x", Evidence(None, {}, []), resources(causes))
+    found = {}
+    for answer in answers:
+        verdict = asyncio.run(world.grade(answer, Record(Trial("a", "x"))))
+        assert verdict.passed == (not verdict.detail)
+        scores = tuple(round(score, 2) for score in verdict.scores.values())
+        found[answer] = verdict.detail.partition(":")[0], scores
+    return found
 
 
-def test_a_pass_names_every_cause_and_nothing_else(run, own_bill):
+def test_a_pass_names_every_cause_and_nothing_else():
     expected = {
         said(M5, T3): ("", (1, 1, 1)),
         said(T3, M5, M5): ("", (1, 1, 1)),
@@ -44,17 +47,17 @@ def test_a_pass_names_every_cause_and_nothing_else(run, own_bill):
         said(M5, "t3"): ("wrong type", (0.5, 0.5, 0.5)),
         "It was m5 and t3.": ("unreadable answer", (0, 0, 0)),
     }
-    assert graded(run, own_bill(causes=[M5, T3]), expected) == expected
+    assert graded([M5, T3], expected) == expected
 
 
-def test_a_false_alert_takes_an_empty_list_and_not_silence(run, own_bill):
+def test_a_false_alert_takes_an_empty_list_and_not_silence():
     expected = {
         said(): ("", (1, 1, 1)),
         said(M5): ("extra resource", (0, 0, 0)),
         "": ("unreadable answer", (0, 0, 0)),
         '{"resource": [': ("unreadable answer", (0, 0, 0)),
     }
-    assert graded(run, own_bill(causes=[]), expected) == expected
+    assert graded([], expected) == expected
 
 
 def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
@@ -63,8 +66,8 @@ def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
         {"scenarios": scenarios, "agents": {"a": {"use": "script", "steps": [{"crash": 1}]}}}
     )
     assert (first.row["outcome"], float(first.row["resource_f1"])) == ("agent_error", 0)
-    goal = first.events("ready")[0]["goal"]
-    assert graded(run, scenarios, [goal])[goal] == ("extra resource", (0, 0, 0))
+    goal = first.events("Ready")[0]["goal"]
+    assert graded([], [goal])[goal] == ("extra resource", (0, 0, 0))
 
 
 @given(

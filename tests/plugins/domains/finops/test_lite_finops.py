@@ -27,7 +27,7 @@ def test_answers_are_graded_and_saved_in_itbenchs_layout(run, folder):
     )
     assert careful == {"resource": lite.read(folder, []).data["causes"]}
     assert idle == {"resource": []}
-    assert not any("Scenario" in event["goal"] for event in result.events("ready"))
+    assert not any("Scenario" in event["goal"] for event in result.events("Ready"))
 
 
 def test_no_path_leads_to_the_labels(ask, folder):
