@@ -80,7 +80,7 @@ class Bill:
         return self.table.numbers(self.column(field)) if field else self._costs
 
     def rows(self, where: Json, account: str = "") -> list[int]:
-        """The rows that have all these values, whatever their case."""
+        """The rows that have all these values, in another case if none has the same."""
         rows = list(range(len(self.days)))
         if account and (present := [name for name in _ACCOUNTS if self.column(name)]):
             rows = self._having(rows, present, account)
@@ -100,7 +100,8 @@ class Bill:
     def _having(self, rows: list[int], fields: list[str], value: str) -> list[int]:
         columns, wanted = list(map(self.values, fields)), value.strip().casefold()
         for values in columns:
-            fitting = {text for text in set(values) if text.casefold() == wanted}
+            known = set(values)
+            fitting = {value} & known or {text for text in known if text.casefold() == wanted}
             if kept := [row for row in rows if values[row] in fitting]:
                 return kept
         raise InputError(unknown(fields[0], value, {columns[0][row] for row in rows}))
