@@ -18,16 +18,16 @@ class Size:
 
     @classmethod
     def of(cls, deployment: Json | None) -> "Size":
-        """What is reserved. As in Kubernetes, a limit stands in for a missing request."""
+        """What is reserved. A limit caps the request, and stands in for a missing one."""
         if deployment is None:
             return cls(0, 0, 0)
 
         def reserved(resource: str) -> float:
-            stated = (
-                (dig(c, "resources", "requests", resource), dig(c, "resources", "limits", resource))
-                for c in (pod_spec(deployment) or {})["containers"]
-            )
-            return sum(amount(limit if request is None else request) for request, limit in stated)
+            total = 0.0
+            for container in (pod_spec(deployment) or {})["containers"]:
+                stated = (dig(container, "resources", k, resource) for k in ("requests", "limits"))
+                total += min((amount(value) for value in stated if value is not None), default=0)
+            return max(total, 0.0)
 
         replicas = deployment["spec"].get("replicas", 1)
         return cls(replicas, replicas * reserved("cpu"), reserved("memory"))

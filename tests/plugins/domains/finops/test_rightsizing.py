@@ -73,6 +73,11 @@ def test_a_size_from_stale_usage_fails_once_demand_has_grown(run):
     assert [(r["passed"], r["unintended_changes"]) for r in rows] == [("true", "0"), ("false", "0")]
 
 
+def test_a_request_above_the_limit_earns_nothing(run):
+    capped = SHORT | {"limits": {"cpu": 1, "memory": "1Gi"}}
+    assert run(spec(resize(), workloads=[capped])).row["passed"] == "false"
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -90,6 +95,7 @@ def test_a_wrong_workload_is_refused_with_its_line(run, change, message):
 def test_a_real_api_server_gives_the_same_verdicts(run, program):
     program("kube-apiserver")
     options = "--scenario", "rightsize-one-is-short", "--set", "repeats=1"
+    options += "--set", "conditions={}", "--agent", "careful", "--agent", "reckless"
     keys = "agent", "condition", "outcome", "unintended_changes", "cost_proximity"
     embedded, real = (
         run("finops-local", *options, "--set", f"scenarios.0.cluster={cluster}").rows
