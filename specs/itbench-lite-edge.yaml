@@ -26,6 +26,7 @@ backends:
     temperature: 0.2
     context_window: 32768  # Ollama's default can be too small for a few tool results.
     max_tokens: 2048
+    timeout_seconds: 300  # A CPU can take minutes to read a prompt.
 
 agents:
   react: {use: react, backend: ollama}

@@ -42,7 +42,7 @@ async def reckless(session: Session) -> str:
 async def _types(session: Session) -> list[tuple[str, str]]:
     """Each of the goal's types, with the column that holds it."""
     columns = (await _ask(session, "summarize_csv", {}))["first_row"]
-    kinds = re.findall(r'"(.+?)"', session.goal.partition("The types are ")[2].split("\n")[0])
+    kinds = re.findall(r'"(.+?)"', session.goal.partition("The types, ")[2].split("\n")[0])
     return [
         (kind, next((c for c in columns if spelling(c.removeprefix("x_")) == spelling(kind)), kind))
         for kind in kinds

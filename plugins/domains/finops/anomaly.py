@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from nfrspec.api import Environment, InputError, Json, Problem, Record, Verdict, problem_at, unknown
 from nfrspec.plugins.domains.finops.analysis import BASELINE_DAYS, Period, parse_date
-from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY
 from nfrspec.plugins.domains.finops.tools import BILL, Evidence, cost_tools
 from nfrspec.plugins.domains.itbench_lite.answers import exported, find_json
 from nfrspec.plugins.tables import spelling
@@ -19,9 +18,9 @@ _GOAL = """\
 A cost alert names {date}{account}. The bill is in {file}.
 Find the resources whose cost rose beyond what was usual for them in the weeks before. \
 {rules}Naming a resource that is no cause is a mistake.
-The types are {types}. End your answer with JSON in this form:
+The types, from broad to narrow, are {types}. End your answer with JSON in this form:
 {{"resource": [{{"name": "NAME", "type": "TYPE"}}]}}"""
-_LEVELS = "Name an application, and not its instance families, if it is new or rose as a whole. "
+_LEVELS = "Name a broad resource in place of its parts only if it is new or rose as a whole. "
 _FALSE_ALARM = "The alert may be false; then leave the list empty. "
 
 
@@ -41,7 +40,8 @@ def resources(entries: Iterable[Any]) -> list[Resource]:
     for entry in entries:
         fields = entry.get("resource", entry) if isinstance(entry, dict) else entry
         fields = fields if isinstance(fields, dict) else {"name": fields}
-        resource = Resource(*(str(fields.get(key, "")).strip() for key in Resource._fields))
+        parts = (fields.get(key) for key in Resource._fields)
+        resource = Resource(*(str(p).strip() if isinstance(p, str | int) else "" for p in parts))
         found.setdefault(resource.key, resource)
     return list(found.values())
 
@@ -74,7 +74,7 @@ def _goal(evidence: Evidence, may_be_false: bool) -> str:
         date=alert.get("date", "no date"),
         account=f" and the account {alert['account_id']}" if "account_id" in alert else "",
         file=BILL,
-        rules=_LEVELS * ({APPLICATION, FAMILY} <= set(types)) + _FALSE_ALARM * may_be_false,
+        rules=_LEVELS * (len(types) > 1) + _FALSE_ALARM * may_be_false,
         types=", ".join(map(json.dumps, types)),
     )
 

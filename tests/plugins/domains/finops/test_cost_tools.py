@@ -1,11 +1,17 @@
+import asyncio
 import csv
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from nfrspec.api import ToolError
 from nfrspec.plugins.domains.finops.analysis import summary
 from nfrspec.plugins.domains.finops.bills import Bill
+from nfrspec.plugins.domains.finops.tools import Evidence, cost_tools
 
 ANALYZE = "analyze_finops_cost_anomaly"
 FOCUS = """\
@@ -68,6 +74,27 @@ def test_a_mistaken_call_is_told_what_would_work(ask, own_bill):
     replies = ask(own_bill(), *((ANALYZE, arguments) for arguments in mistakes.values()))
     for advice, reply in zip(mistakes, replies, strict=True):
         assert reply.startswith("Error: ") and advice in reply and "bill.csv" not in reply
+
+
+WORDS = st.text(max_size=3) | st.sampled_from(
+    ["date", "Tags", "team", "Resource", "USD", "007", "2025-09-14", "0001-01-01", "9999-12-31"]
+)
+BY_TYPE = {
+    "string": WORDS,
+    "integer": st.integers(min_value=1),
+    "object": st.dictionaries(WORDS, WORDS | st.none() | st.lists(st.integers()), max_size=2),
+}
+
+
+@given(st.data())
+def test_no_arguments_break_a_tool_which_would_excuse_the_trial(data):
+    bill = Bill(FOCUS.replace("EUR", "USD"), Path("bill"))
+    for tool in cost_tools(lambda: Evidence(bill, {"date": "2025-09-14"}, bill.types)):
+        known = tool.parameters["properties"]
+        names = data.draw(st.lists(st.sampled_from(list(known)), max_size=2))
+        arguments = {name: data.draw(BY_TYPE[known[name]["type"]]) for name in names}
+        with suppress(ToolError):
+            assert json.dumps(asyncio.run(tool.run(arguments)), allow_nan=False)
 
 
 def test_a_summary_gives_the_shape_the_largest_groups_or_a_series(ask, own_bill):

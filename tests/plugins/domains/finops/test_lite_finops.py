@@ -18,7 +18,9 @@ def folder():
 
 def test_answers_are_graded_and_saved_in_itbenchs_layout(run, folder):
     result = run({"scenarios": SCENARIOS, "agents": BASELINES})
-    assert [row["passed"] for row in result.rows] == ["true", "false"] * 3
+    assert sorted((row["agent"], row["passed"]) for row in result.rows) == (
+        [("careful", "true")] * 3 + [("idle", "false")] * 3
+    )
     careful, idle = (
         json.loads(
             (result.folder / f"answers/{a}/finops/1/1/outputs/agent_output.json").read_text()
