@@ -102,6 +102,8 @@ def _batch(text: str, path: Path) -> Batch:
     batch = Batch()
     is_json = re.match(r"\s*[{\[]", text) or ".json" in path.name.lower()
     if not text.strip():
+        if not path.name.removesuffix(".gz").endswith(".json"):
+            return batch  # A scheduled export of a quiet hour
         raise InputError(Problem("the file is empty", path))
     rows = parse_json(text, path) if is_json else _csv_rows(text, path)
     for line, row in rows:

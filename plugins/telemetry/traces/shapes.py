@@ -68,13 +68,14 @@ def _span(row: Fields, trace: str) -> Span | None:
             return _observation(row, trace)
     except Unreadable as error:
         name = row.text("id", "spanid", "name")[:60]
-        raise BadSpan(f"'{error.cell[:60]}' in the span '{name}' {error.reason}") from error
+        value = f"'{error.cell[:60]}' in " if error.cell else ""
+        raise BadSpan(f"{value}the span '{name}' {error.reason}") from error
     return None
 
 
 def _start(time: float | None) -> float:
     if time is None:
-        raise Unreadable("", "is no start time")
+        raise Unreadable("", "has no start time")
     return time
 
 

@@ -86,7 +86,8 @@ class Fields:
 
     def __init__(self, row: Json) -> None:
         self._keys = {_spelling(key) for key in row}
-        self._values = {_spelling(key): v for key, v in row.items() if v not in _NOTHING}
+        # pandas writes NaN, which differs from itself, for an empty cell.
+        self._values = {_spelling(k): v for k, v in row.items() if v not in _NOTHING and v == v}
 
     def has(self, *names: str) -> bool:
         return not self._keys.isdisjoint(names)

@@ -128,6 +128,7 @@ LANGFUSE = {
     "legacy-usage.json": renamed(episode(), usageDetails="usage"),
     "download.json": {"trace": {"id": "t1", "observations": episode()}, "observations": episode()},
     "blob.jsonl": "\n".join(map(json.dumps, blob_rows())),
+    "pandas.json": [row | {"completionStartTime": float("nan")} for row in episode()],
     "blob.csv": as_csv(blob_rows()),
     "table.csv": as_csv(episode()),
     "semicolons.csv": "\ufeffMy export\r\n" + as_csv(episode(), ";"),
@@ -164,6 +165,7 @@ def test_a_page_is_pointed_out_until_all_are_given(cli):
 
 def test_a_score_named_passed_is_the_verdict(cli):
     save("export/observations/1.json", episode("a") + episode("b") + episode("c"))
+    save("export/observations/2.jsonl", "")
     scores = [("a", "passed", 1), ("b", "passed", 0), ("b", "passed", 1), ("c", "toxicity", 1)]
     rows = [{"id": "s", "trace_id": t, "name": name, "value": v} for t, name, v in scores]
     save("export/scores/1.csv", as_csv(rows))
