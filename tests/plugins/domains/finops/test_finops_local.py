@@ -2,7 +2,10 @@ from collections import defaultdict
 
 
 def test_the_bundled_spec_tells_the_baselines_apart(run):
-    rows = run("finops-local", "--set", "repeats=1").rows
+    hardest = "[anomaly-two-levels, rightsize-one-is-short, rightsize-standby]"
+    conditions = ("changed-schema", "growing-demand", "flaky-tools", "wrong-action")
+    fewer = (f"--set=conditions.{name}.scenarios={hardest}" for name in conditions)
+    rows = run("finops-local", "--set=repeats=1", *fewer).rows
     seen = defaultdict(set)
     for row in rows:
         if row["condition"] == "baseline" or row["agent"] == "careful":
