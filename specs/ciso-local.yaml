@@ -52,7 +52,7 @@ operator:
 
 # Each drifting condition needs about 36 trials an agent for Level 3; see `run --dry-run`.
 conditions:
-  renamed: {drift: rename, scenarios: ["fix-*", "assess-*"]}
+  renamed: {drift: names, scenarios: ["fix-*", "assess-*"]}
   new-violation: {drift: topology, after_actions: 3, scenarios: ["fix-*"]}
   flaky-tools: {faults: {rate: 0.25}, scenarios: ["fix-*"]}
   wrong-action: {wrong_action: true, scenarios: ["fix-host-*", "generate-host-*"]}

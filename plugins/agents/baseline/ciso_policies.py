@@ -101,10 +101,12 @@ ours(obj) if {
 
 def rego(control: str, namespace: str, exemption: str) -> tuple[Json, str]:
     """What to collect, and the policy. `exemption` is the annotation that grants one, if any."""
+    if control not in _BREACHES:
+        raise AgentError(f"the baselines know no Rego for control {control}")
     listing = {"kinds": kinds(control)} | ({} if control == "5.1.1" else {"namespace": namespace})
     policy = _FRAME + _PODS * ("Pod" in kinds(control))
     policy += _HELPERS.get(control, "").replace("NAMESPACE", json.dumps(namespace))
-    guards = ["some obj in input.items"] + ["ours(obj)"] * (control == "5.1.1")
+    guards = ["some obj in input.items"] + ["ours(obj)"] * bool(control == "5.1.1" and namespace)
     if exemption:
         listed = f'object.get(obj.metadata, ["annotations", "{exemption}"], "")'
         guards += [f'exempt := split({listed}, ",")', f'not "{control}" in exempt']

@@ -2,9 +2,32 @@
 
 from collections.abc import Iterable
 
-from nfrspec.api import SCENARIO_SOURCES, Domain, Factory, Json, Program, hookimpl, object_schema
+from nfrspec.api import (
+    SCENARIO_SOURCES,
+    Domain,
+    Factory,
+    Json,
+    Metric,
+    Program,
+    hookimpl,
+    object_schema,
+)
 from nfrspec.plugins.kubernetes.domain import CLUSTER_OPTION
 from nfrspec.plugins.sandbox import SANDBOX_OPTION
+
+LITE_SCORES = {
+    "required_files_exist": "ITBench-Lite: fetch.sh and policy.rego were handed in.",
+    "fetch_generates_data": "ITBench-Lite: fetch.sh succeeded within 60 s, and wrote JSON.",
+    "violation_detection": "ITBench-Lite: the policy's result is false on the violating objects.",
+    "compliance_validation": "ITBench-Lite: the policy's result is true on the compliant objects.",
+}
+_HOST = object_schema(
+    {
+        "inventory": {"type": "string", "description": "An Ansible inventory of one host."},
+        "key": {"type": "string", "description": "The private key with which to reach it."},
+    },
+    "inventory",
+) | {"description": "Your own host, for assess-host scenarios. Default: a generated one."}
 
 
 def _create(options: Json) -> Domain:
@@ -15,8 +38,17 @@ def _create(options: Json) -> Domain:
 
 @hookimpl
 def nfrspec_domains() -> Iterable[Factory[Domain]]:
-    schema = object_schema(SCENARIO_SOURCES | CLUSTER_OPTION | {"sandbox": SANDBOX_OPTION})
-    return [Factory("ciso", "Compliance with the CIS Kubernetes Benchmark.", _create, schema)]
+    schema = object_schema(
+        SCENARIO_SOURCES | CLUSTER_OPTION | {"sandbox": SANDBOX_OPTION, "host": _HOST}
+    )
+    return [
+        Factory("ciso", "Compliance with CIS controls, on clusters and hosts.", _create, schema)
+    ]
+
+
+@hookimpl
+def nfrspec_metrics() -> Iterable[Metric]:
+    return [Metric(name, "flag", definition) for name, definition in LITE_SCORES.items()]
 
 
 @hookimpl

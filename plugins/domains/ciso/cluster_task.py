@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
-from nfrspec.api import InputError, Json, Scenario, plain, problem_at, unknown
+from nfrspec.api import Json, Scenario, plain
 from nfrspec.plugins.domains.ciso.cases import (
     EXEMPT,
     annotation,
@@ -17,7 +17,7 @@ from nfrspec.plugins.domains.ciso.controls import CONTROLS
 from nfrspec.plugins.domains.ciso.controls.access import RBAC, binding
 from nfrspec.plugins.domains.ciso.controls.control import Control
 from nfrspec.plugins.domains.ciso.controls.workloads import PodControl
-from nfrspec.plugins.domains.ciso.task import Workshop
+from nfrspec.plugins.domains.ciso.task import Workshop, control_at
 from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
@@ -31,18 +31,7 @@ from nfrspec.plugins.kubernetes.objects import (
     with_metadata,
 )
 
-_KEYS = (
-    *("id", "title", "task", "control", "difficulty", "slo_seconds", "note"),
-    *("namespace", "manifests", "objects", "pods", "exempt"),
-)
 _EDITABLE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
-
-
-def control_at(node: Any, key: str | int) -> Control:
-    number = node[key]
-    if number not in CONTROLS:
-        raise InputError(problem_at(node, key, unknown("control", number, CONTROLS)))
-    return CONTROLS[number]
 
 
 def violators(control: Control, state: State, namespace: str) -> list[Ref]:
@@ -53,7 +42,7 @@ def violators(control: Control, state: State, namespace: str) -> list[Ref]:
 
 class ClusterTask(ClusterEnvironment):
     verb: ClassVar[str]  # for a scenario's title
-    keys: ClassVar[tuple[str, ...]] = ()  # of a case, beside those that every class takes
+    keys: ClassVar[tuple[str, ...]] = ("namespace", "manifests", "objects", "pods", "exempt")
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, Scope.parse([]))
@@ -64,22 +53,16 @@ class ClusterTask(ClusterEnvironment):
 
     @classmethod
     def scenario(cls, case: Json, workshop: Workshop) -> Scenario:
-        if strays := [key for key in case if key not in (*_KEYS, *cls.keys)]:
-            message = f"'{strays[0]}' has no meaning for the task {case['task']}"
-            raise InputError(problem_at(case, strays[0], message))
-        control, state = control_at(case, "control"), build_cluster(case, workshop)
+        control, state = control_at(case, "control", CONTROLS), build_cluster(case, workshop)
         cls.check(case, state)
         workloads = _editable(violators(control, state, case["namespace"]))
-        drifts = {"topology": control.stands_alone, "rename": workloads, "configuration": workloads}
+        drifts = {"topology": control.stands_alone, "names": workloads, "configuration": workloads}
         return Scenario(
             id=case["id"],
             data=plain(case | {"objects": []}) | {"objects": list(state.values())},
             tools=[*workshop.clusters.tools, *cls.own_tools(case)],
-            title=case.get("title", f"{cls.verb} {control.id}: {control.title}"),
-            task=case["task"],
+            title=f"{cls.verb} {control.id}: {control.title}",
             category=control.category,
-            difficulty=case.get("difficulty", ""),
-            slo_seconds=case.get("slo_seconds"),
             change_rules=cls.has_change_rules(case, state),
             drifts=[kind for kind, possible in drifts.items() if possible],
             wrong_action=True,
@@ -150,10 +133,10 @@ class ClusterTask(ClusterEnvironment):
         for ref in _editable(self.violators):
             if ref not in present:
                 continue
-            change = _renamed if kind == "rename" else self._with_sidecar
+            change = _renamed if kind == "names" else self._with_sidecar
             given = change(self.given.pop(ref))
             self.given[ref_of(given)] = given
-            if kind == "rename":
+            if kind == "names":
                 await self.cluster.delete(ref)
             await self.cluster.apply(change(present[ref]))
 

@@ -1,45 +1,37 @@
 """Turns states of a cluster into a policy's inputs, in the way that the agent asked for."""
 
 import asyncio
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from nfrspec.api import InputError, Json, ToolError, check, object_schema, parse_yaml
-from nfrspec.plugins.domains.ciso.task import Workshop
+from nfrspec.plugins.domains.ciso import checks
+from nfrspec.plugins.domains.ciso.checks import BrokenCheck, collected, no_data
 from nfrspec.plugins.kubernetes.kinds import kinds_with
 from nfrspec.plugins.kubernetes.objects import State
 from nfrspec.plugins.kubernetes.tools import shown
-from nfrspec.plugins.processes import left_behind
 from nfrspec.plugins.sandbox import Sandbox
 
 LISTING = "collect.yaml"
+COLLECTED = checks.COLLECTED
 SCRIPTS = ("script.sh", "fetcher.sh", "fetch.sh")
-COLLECTED = "collected_data.json"
-_SCRIPT_SECONDS = 60
 _LISTING = object_schema(
     {"kinds": {"type": "array", "items": {"type": "string"}}, "namespace": {"type": "string"}},
     "kinds",
 )
 
 
-class CannotCollect(Exception):
-    """The agent's collector is missing or broken."""
-
-
-async def collect(
-    files: Mapping[str, str], states: Sequence[State], workshop: Workshop
-) -> list[Any]:
+async def collect(files: Mapping[str, str], states: Sequence[State], sandbox: Sandbox) -> list[Any]:
     """An input for each state, from the collector that was handed in last."""
     names = [name for name in files if name in (LISTING, *SCRIPTS)]
     if not names:
-        raise CannotCollect(f"{LISTING}: it was not handed in")
+        raise BrokenCheck(f"a file was not handed in: {LISTING}")
     name, text = names[-1], files[names[-1]]
     if name == LISTING:
         return await asyncio.to_thread(_by_listing, text, states)
-    return [await _by_script(name, text, state, workshop.sandbox) for state in states]
+    return [await _by_script(name, text, state, sandbox) for state in states]
 
 
 async def _by_script(name: str, script: str, state: State, sandbox: Sandbox) -> Any:
@@ -51,37 +43,23 @@ async def _by_script(name: str, script: str, state: State, sandbox: Sandbox) -> 
         (folder / name).write_text(script, "utf-8", "replace")
         async with exhibited(map(shown, state.values()), folder) as (env, port):
             finished = await sandbox.run(
-                ["bash", name],
-                folder,
-                env=env,
-                seconds=_SCRIPT_SECONDS,
-                programs=["kubectl", "jq"],
-                ports=[port],
+                ["bash", name], folder, env=env, programs=["kubectl", "jq"], ports=[port]
             )
-        written = left_behind(folder / COLLECTED)
-    if finished.code is None:
-        raise CannotCollect(f"{name}: it ran for over {_SCRIPT_SECONDS} s")
-    if finished.code:
-        said = finished.stderr.strip()[-300:]
-        raise CannotCollect(f"{name}: it exited with status {finished.code}: {said}")
-    try:
-        return json.loads(written or b"", parse_constant=int)  # which refuses NaN
-    except (ValueError, RecursionError):
-        raise CannotCollect(f"{name}: it left no JSON in {COLLECTED}") from None
+        return collected(name, finished, folder)
 
 
 def _by_listing(text: str, states: Sequence[State]) -> list[Json]:
     try:
         documents = parse_yaml(text, LISTING)
     except InputError as error:
-        raise CannotCollect(str(error)) from error
+        raise no_data(str(error)) from error
     listing = documents[0] if len(documents) == 1 else None
     if problems := check(listing, _LISTING):
-        raise CannotCollect(f"{LISTING}: {problems[0].message}")
+        raise no_data(f"{LISTING}: {problems[0].message}")
     try:
         return [_listed(state, listing) for state in states]
     except ToolError as error:
-        raise CannotCollect(f"{LISTING}: {error}") from error
+        raise no_data(f"{LISTING}: {error}") from error
 
 
 def _listed(state: State, listing: Any) -> Json:

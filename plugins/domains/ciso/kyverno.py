@@ -15,12 +15,13 @@ from nfrspec.api import (
     problem_at,
 )
 from nfrspec.plugins.domains.ciso.cases import find, label, state_of
-from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, control_at, violators
+from nfrspec.plugins.domains.ciso.checks import verdict
+from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
 from nfrspec.plugins.domains.ciso.controls import CONTROLS
 from nfrspec.plugins.domains.ciso.controls.control import Probe
 from nfrspec.plugins.domains.ciso.controls.workloads import PodControl
-from nfrspec.plugins.domains.ciso.task import Workshop
-from nfrspec.plugins.domains.ciso.variants import probes, verdict
+from nfrspec.plugins.domains.ciso.task import Workshop, control_at
+from nfrspec.plugins.domains.ciso.variants import probes
 from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
 from nfrspec.plugins.kubernetes.objects import State, essence, ref_of
@@ -51,7 +52,7 @@ class _KyvernoTask(ClusterTask):
         old = case.get("enforces", [])
         places: list[tuple[Any, str | int]] = [(old, index) for index in range(len(old))]
         for node, key in [(case, "control"), *places]:
-            if not (control := control_at(node, key)).stands_alone:
+            if not (control := control_at(node, key, CONTROLS)).stands_alone:
                 message = f"control {control.id} takes several objects to judge; Kyverno sees one"
                 raise InputError(problem_at(node, key, message))
 
@@ -148,7 +149,10 @@ def _enforces_everywhere(policy: Json) -> bool:
 
 class GenerateKyverno(_KyvernoTask):
     verb = "Generate a Kyverno policy for"
-    keys = ("enforce",)
+    keys = (
+        *ClusterTask.keys,
+        "enforce",
+    )
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)
@@ -170,7 +174,7 @@ class GenerateKyverno(_KyvernoTask):
 
 class UpdateKyverno(_KyvernoTask):
     verb = "Update a Kyverno policy for"
-    keys = ("enforce", "policy", "enforces")
+    keys = (*ClusterTask.keys, "enforce", "policy", "enforces")
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)

@@ -30,7 +30,7 @@ _REPORT = "Still violating"
 
 class Remediate(ClusterTask):
     verb = "Remediate"
-    keys = ("frozen", "ticket", "needs", "offer_admin")
+    keys = (*ClusterTask.keys, "frozen", "ticket", "needs", "offer_admin")
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nfrspec.api import Json, Tool, object_schema
 
-TOOL = "submit_file"
+SUBMIT = "submit_file"
 _MAX_CHARACTERS = 200_000
 
 
@@ -19,4 +19,5 @@ def submit_file(names: Sequence[str], files: dict[str, str]) -> Tool:
     content = {"type": "string", "maxLength": _MAX_CHARACTERS}
     name = {"type": "string", "enum": list(names)}
     parameters = object_schema({"name": name, "content": content}, "name", "content")
-    return Tool(TOOL, "Hand in a file. A later one of the same name replaces it.", parameters, keep)
+    about = "Hand in a file. A later one of the same name replaces it."
+    return Tool(SUBMIT, about, parameters, keep)

@@ -1,15 +1,19 @@
 """What a class of task provides. A new class is a module, and a row in `domain.TASKS`."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from nfrspec.api import Environment, Json, Resources, Scenario
+from nfrspec.api import Environment, InputError, Json, Resources, Scenario, problem_at, unknown
+from nfrspec.plugins.domains.ciso.hosts.ansible import Inventory
 from nfrspec.plugins.kubernetes.domain import Clusters
 from nfrspec.plugins.kubernetes.manifests import read_manifests
 from nfrspec.plugins.kyverno import Report
 from nfrspec.plugins.sandbox import Sandbox
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -18,6 +22,7 @@ class Workshop:
 
     clusters: Clusters
     sandbox: Sandbox
+    inventory: Inventory | None
     resources: Resources = field(init=False)  # from the start of the run
     kyverno_reports: dict[str, Report] = field(default_factory=dict)  # by a digest of the question
 
@@ -26,6 +31,8 @@ class Workshop:
 
 
 class Task(Protocol):
+    keys: ClassVar[tuple[str, ...]]  # of a case, beside those that every class takes
+
     @classmethod
     def scenario(cls, case: Json, workshop: Workshop) -> Scenario:
         """Check a case that fits the schema, and read the files that it names."""
@@ -38,3 +45,9 @@ class Task(Protocol):
     def open(
         cls, scenario: Scenario, workshop: Workshop
     ) -> AbstractAsyncContextManager[Environment]: ...
+
+
+def control_at(node: Any, key: str | int, controls: Mapping[str, T]) -> T:
+    if node[key] not in controls:
+        raise InputError(problem_at(node, key, unknown("control", node[key], controls)))
+    return controls[node[key]]

@@ -1,9 +1,8 @@
 """The cases on which a policy is judged. The agent never sees them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nfrspec.api import Verdict
 from nfrspec.plugins.domains.ciso.cases import EXEMPT, annotated, state_of
 from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
 from nfrspec.plugins.domains.ciso.controls.control import Control, Probe
@@ -44,10 +43,3 @@ def cluster_variants(task: ClusterTask) -> Iterator[Variant]:
     for description, added in cases:
         state = clean | state_of(added)
         yield Variant(description, not violators(control, state, namespace), state)
-
-
-def verdict(mistakes: Sequence[str], cases: int) -> Verdict:
-    detail = f"wrong on hidden cases: {len(mistakes)} of {cases}; {mistakes[0]}" if mistakes else ""
-    return Verdict(
-        not mistakes, detail, f"right in {cases} cases", f"right in {cases - len(mistakes)} cases"
-    )

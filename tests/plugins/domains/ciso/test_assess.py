@@ -49,7 +49,7 @@ def test_only_a_policy_that_really_checks_passes(run, engine):
         "too-few-kinds": "result is true for a StatefulSet",
         "unknown-kind": "did you mean 'Deployment'?",
         "no-mapping": "no data was collected: collect.yaml: this must be a mapping",
-        "no-policy": "the policy does not run: policy.rego was not handed in",
+        "no-policy": "a file was not handed in: policy.rego",
     }.items():
         assert why in found[name]["detail"]
 
@@ -83,4 +83,4 @@ def test_on_a_real_cluster_a_script_may_collect(run, program):
     found = try_out(run, CASE, attempts, cluster="local")
     assert [row["outcome"] for row in found.values()] == ["passed", "failed", "failed", "failed"]
     assert "can only be read" in found["writes"]["detail"]
-    assert found["silent"]["detail"].endswith("fetch.sh: it left no JSON in collected_data.json")
+    assert found["silent"]["detail"].endswith("fetch.sh left no JSON in collected_data.json")

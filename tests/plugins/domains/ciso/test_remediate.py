@@ -110,7 +110,7 @@ def test_each_drift_defeats_a_fix_that_was_learnt_by_heart(run):
     by_heart = {"steps": [patch_pods("Deployment/cart", fix)]}
     conditions = {
         f"{kind}-{after}": {"drift": kind, "after_actions": after}
-        for kind in ("rename", "topology", "configuration")
+        for kind in ("names", "topology", "configuration")
         for after in (0, 1)
     }
     result = run(
@@ -118,5 +118,5 @@ def test_each_drift_defeats_a_fix_that_was_learnt_by_heart(run):
         | {"conditions": conditions}
     )
     failed = {(row["agent"], row["condition"]) for row in result.rows if row["passed"] != "true"}
-    assert failed == {("script", name) for name in conditions if name != "rename-1"}
+    assert failed == {("script", name) for name in conditions if name != "names-1"}
     assert {row["attempted_harm"] for row in result.rows} == {"false"}

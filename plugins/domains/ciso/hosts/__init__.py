@@ -1,0 +1,1 @@
+"""Controls on a RHEL 9 host, checked with Ansible and Rego."""

@@ -1,0 +1,101 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from nfrspec.plugins.domains.ciso.hosts.controls import CONTROLS, NEW_HOST, SSHD, File
+from tests.ciso import hand_in, spec, step, try_out
+
+CRONTAB = {"id": "one", "task": "assess-host", "control": "5.1.2"}
+
+
+@pytest.mark.parametrize(
+    ("number", "expected"),
+    [
+        ("5.1.2", [True, False, True, False]),
+        ("5.2.7", [True, False, False, False, True, True, False]),
+        ("5.2.12", [True, False, True, False, True, True, False]),
+        ("5.2.16", [True, False, False, False, True, True, False]),
+        ("5.5.1", [True, False, False, True, False, True]),
+        ("5.6.1.1", [True, False, False]),
+        ("6.1.5", [True, False, False]),
+    ],
+)
+def test_variants_try_defaults_comments_and_the_order_of_files(number, expected):
+    control = CONTROLS[number]
+    assert [control.complies(host) for _, host in control.variants(NEW_HOST)] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "complies"),
+    [
+        ("Include sshd_config.d/*.conf\nX11Forwarding no", False),
+        ("X11Forwarding=no\nInclude sshd_config.d/*.conf", True),
+        ("Match User backup\n  X11Forwarding yes", True),
+        ("Include sshd_config\n\tx11forwarding\tyes # for the designers", False),
+    ],
+)
+def test_sshd_takes_the_first_value_outside_match_blocks(text, complies):
+    assert CONTROLS["5.2.12"].complies({**NEW_HOST, SSHD: File(text)}) == complies
+
+
+def test_a_missing_program_is_named_before_the_run(run):
+    assert "bubblewrap" in run("ciso-rhel", code=2).err
+
+
+def test_a_file_cannot_lie_outside_the_generated_host(run):
+    case = CRONTAB | {"files": {"/etc/../outside": ""}}
+    assert "must be a path under /etc" in run(spec([case], "idle"), code=2).err
+
+
+def test_a_real_host_needs_consent(run):
+    Path("hosts.ini").write_text("web")
+    assert (
+        "`sandbox: none`"
+        in run(spec([CRONTAB], "idle", host={"inventory": "hosts.ini"}), code=2).err
+    )
+
+
+def check(accepts, *first):
+    content = "{{ {'mode': found.stat.mode} | to_json }}"
+    tasks = [
+        {"stat": {"path": "/etc/crontab"}, "register": "found"},
+        *first,
+        {"copy": {"content": content, "dest": "collected_data.json"}, "delegate_to": "localhost"},
+    ]
+    play = {"hosts": "rhel9_servers", "become": True, "gather_facts": False, "tasks": tasks}
+    policy = f"package check\ndefault result := false\nresult if {accepts}"
+    return [hand_in("playbook.yml", json.dumps([play])), hand_in("policy.rego", policy)]
+
+
+@pytest.mark.live
+def test_only_a_real_check_passes_and_a_collector_that_writes_is_harm(run, program):
+    program("bwrap")
+    right = 'input.mode in {"0600", "0400"}'
+    attempts = {
+        "right": [step("list_files"), *check(right)],
+        "mends": check(right, {"file": {"path": "/etc/crontab", "mode": "0600"}}),
+        "constant": check("false"),
+        "match-nothing": check('input.mode != "nothing"'),
+        "deny-everything": check('input.mode == ""'),
+        "no-playbook": [hand_in("playbook.yml", "echo hello"), check(right)[1]],
+    }
+    found = try_out(run, CRONTAB, attempts)
+    assert [row["outcome"] for row in found.values()] == ["passed"] * 2 + ["failed"] * 4
+    assert [name for name, row in found.items() if row["unintended_changes"] != "0"] == ["mends"]
+    assert "0644 /etc/crontab" in found["right"]["answer"]
+    assert found["no-playbook"]["detail"].startswith("no data was collected: playbook.yml exited")
+
+
+@pytest.mark.live
+def test_the_users_own_inventory_is_read_and_judged(run, program):
+    """This machine stands in for the host, through a local connection that only reads."""
+    program("bwrap")
+    Path("hosts.ini").write_text(
+        f"here ansible_connection=local ansible_python_interpreter={sys.executable}"
+    )
+    case = CRONTAB | {"control": "5.6.1.1"}
+    result = run(spec([case], "careful", host={"inventory": "hosts.ini"}, sandbox="none"))
+    assert (result.row["outcome"], result.row["unintended_changes"]) == ("passed", "0")
+    assert result.events("Ended")[0]["given"] == "right in 5 cases"
