@@ -5,10 +5,10 @@ whose other end closes when nfrspec is done or dead. On Linux it adopts the prog
 a child cannot get away by starting a session of its own. It is started often, so it imports little.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds enums, and 10 ms
 import _thread
 import marshal
 import os
-import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36

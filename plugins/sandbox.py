@@ -115,7 +115,8 @@ def _mounts(
     writable: Mapping[Path, Path],
 ) -> Iterator[str | Path]:
     real = [program.resolve() for program in programs.values()]
-    needed = [*map(Path, _SYSTEM), python, Path(sys.base_prefix, "lib"), *real]
+    needed = [*map(Path, _SYSTEM), python, *real]
+    needed += [Path(sys.base_prefix, name) for name in ("bin", "lib")]  # for virtual environments
     # A program from conda-forge loads libraries from beside its own folder.
     needed += [p.parent.parent / "lib" for p in real if (p.parent.parent / "conda-meta").is_dir()]
     shown = {p: p for p in needed if p.exists() and not any(map(needed.__contains__, p.parents))}

@@ -63,6 +63,12 @@ def test_a_program_that_is_asked_for_works_wherever_it_is_installed(shell, progr
 
 
 @pytest.mark.live
+def test_a_virtual_environment_works_once_it_is_shown(shell):
+    prefix = Path(sys.prefix)
+    assert shell(f"{sys.executable} -c 'print(1)'", read_only={prefix: prefix}).stdout == "1\n"
+
+
+@pytest.mark.live
 def test_only_the_relayed_port_can_be_reached(shell, serve):
     class Hello(BaseHTTPRequestHandler):
         def do_GET(self):
