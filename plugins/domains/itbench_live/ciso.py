@@ -25,7 +25,8 @@ from nfrspec.api import (
     problem_at,
 )
 from nfrspec.plugins.agents.outside.harness import PLACEHOLDERS
-from nfrspec.plugins.domains.ciso.collectors import COLLECTED, SCRIPTS
+from nfrspec.plugins.domains.ciso.collectors import COLLECTED, SCRIPTS, CannotCollect, collect
+from nfrspec.plugins.domains.ciso.rego import InvalidPolicy, shared_rego
 from nfrspec.plugins.domains.ciso.submissions import TOOL, submit_file
 from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_json, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
@@ -33,10 +34,7 @@ from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
 from nfrspec.plugins.kubernetes.domain import REAL_TOOLS
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
-from nfrspec.plugins.kubernetes.exhibit import exhibited
 from nfrspec.plugins.kubernetes.objects import dig
-from nfrspec.plugins.kubernetes.tools import shown
-from nfrspec.plugins.processes import left_behind
 
 _TARGETS = {"deploy_bundle", "inject_fault", "get", "get_status", "evaluate", "revert"}
 _POLICY = "policy.rego"
@@ -148,28 +146,24 @@ class Assessment(ClusterEnvironment):
 
     def __init__(self, goal: str, cluster: Cluster, stage: Stage, make: Make, shared: Path) -> None:
         super().__init__(cluster, Scope.parse(stage.scope))
-        self.goal, self._stage, self._files = goal, stage, dict[str, str]()
+        self.goal, self._workshop, self._files = goal, stage.workshop, dict[str, str]()
         self._evaluate = partial(_evaluate_files, make, shared)
         self.tools = [*self.tools, submit_file(self.deliverables, self._files)]
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         files = self._files
-        script = next((files[name] for name in SCRIPTS if name in files), None)
-        if script is None or _POLICY not in files:
+        if _POLICY not in files or not files.keys() & SCRIPTS:
             return Verdict(False, f"files are missing: {SCRIPTS[0]} and {_POLICY}", files=files)
-        # ITBench would run the script with an administrator's rights. So it runs here, in the
-        # sandbox, and ITBench gets one that only writes what was collected.
-        (folder := self._stage.folder / "collector").mkdir()
-        (folder / SCRIPTS[0]).write_text(script, "utf-8", "replace")
-        objects = map(shown, (await self.cluster.snapshot()).values())
-        async with exhibited(objects, folder) as (env, port):
-            done = await self._stage.sandbox.run(
-                ["bash", SCRIPTS[0]], folder, env=env, programs=["kubectl", "jq"], ports=[port]
-            )
-        if done.code != 0 or (collected := left_behind(folder / COLLECTED)) is None:
-            detail = f"the script failed or wrote no {COLLECTED}: {done.stderr[-500:]}"
-            return Verdict(False, detail, files=files)
-        fetcher = f"printf %s {shlex.quote(collected.decode(errors='replace'))} > {COLLECTED}\n"
+        # ITBench would run both files with all the user's rights. So they run here first, confined,
+        # and ITBench gets a script that only writes what was collected.
+        try:
+            (collected,) = await collect(files, [await self.cluster.snapshot()], self._workshop)
+            await (await shared_rego(self._workshop.resources)).results(files[_POLICY], [collected])
+        except CannotCollect as error:
+            return Verdict(False, f"the script fails: {error}", files=files)
+        except InvalidPolicy as error:
+            return Verdict(False, f"the policy is invalid: {error}", files=files)
+        fetcher = f"printf %s {shlex.quote(json.dumps(collected))} > {COLLECTED}\n"
         verdict = await self._evaluate({"fetcher.sh": fetcher, _POLICY: files[_POLICY]})
         return Verdict(verdict.passed, verdict.detail, files=files)
 

@@ -47,7 +47,15 @@ def in_background(service):
 
 @pytest.fixture(scope="module")
 def kubeconfig(program):
-    for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "jq", "make"):
+    for name in (
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kubectl",
+        "jq",
+        "make",
+        "opa",
+    ):
         program(name)
     with in_background(control_plane.running()) as plane:
         yield plane.kubeconfig
@@ -89,14 +97,17 @@ def test_a_policy_bundle_runs_behind_the_proxy_and_is_reverted(live, kubeconfig)
 
 
 def test_a_collector_runs_in_the_sandbox_and_the_bundle_judges(live, program, tmp_path):
-    program("opa"), program("bwrap")
+    program("bwrap")
     script = f"touch {tmp_path}/escaped; kubectl -n paa get deploy -o json > collected_data.json"
     hand_in = 'echo "$SCRIPT" > script.sh; echo "$REGO" > policy.rego'
     agents = {
         "right": shell(hand_in, env={"SCRIPT": script, "REGO": REGO}),
         "wrong": shell(hand_in, env={"SCRIPT": "echo {} > collected_data.json", "REGO": REGO}),
+        "curious": shell(hand_in, env={"SCRIPT": script, "REGO": f"{REGO}x := opa.runtime()"}),
     }
-    assert outcomes(live("ciso/assess", agents)) == {"right": "passed", "wrong": "failed"}
+    result = live("ciso/assess", agents)
+    assert outcomes(result) == {"right": "passed", "wrong": "failed", "curious": "failed"}
+    assert result.journal.count("evaluate") == 2
     assert not (tmp_path / "escaped").exists()
 
 
