@@ -1,19 +1,14 @@
-"""Where downloads and converted evidence are kept, and the hashes that name them."""
+"""Writes files of the cache whole, and hashes the content that names them."""
 
 import hashlib
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nfrspec.api import digest
+from nfrspec.api import cache_folder, digest
 
 _WORTH_REMEMBERING = 4 * 1024 * 1024  # bytes
-
-
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nfrspec", name)
 
 
 @contextmanager

@@ -11,8 +11,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
-from nfrspec.api import InputError, Json, Problem, Problems, digest, problem_at, read_text
-from nfrspec.plugins.domains.itbench_lite.cache import cache_folder, sha256, writing
+from nfrspec.api import (
+    InputError,
+    Json,
+    Problem,
+    Problems,
+    cache_folder,
+    digest,
+    problem_at,
+    read_text,
+)
+from nfrspec.plugins.domains.itbench_lite.cache import sha256, writing
 
 REPOSITORY = "ibm-research/ITBench-Lite"
 _CHECKSUM = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")

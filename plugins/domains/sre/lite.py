@@ -7,8 +7,7 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
-from nfrspec.api import Environment, Problem, Record, Resources, Scenario, Verdict
-from nfrspec.plugins.domains.itbench_lite.cache import cache_folder
+from nfrspec.api import Environment, Problem, Record, Resources, Scenario, Verdict, cache_folder
 from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS

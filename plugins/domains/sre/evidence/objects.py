@@ -10,7 +10,7 @@ from typing import Any
 
 from nfrspec.api import Json
 from nfrspec.plugins.domains.sre.entities import Entity
-from nfrspec.plugins.kubernetes.objects import dig
+from nfrspec.plugins.kubernetes.objects import LAST_APPLIED, dig
 
 _ONE_PULL = timedelta(minutes=2)  # Lite takes a snapshot every five minutes
 
@@ -25,7 +25,7 @@ class History:
 
     @property
     def manifest(self) -> Json:
-        return _manifest(self.versions[-1][1])
+        return dict(json.loads(self.versions[-1][1]))
 
     @property
     def changes(self) -> list[Json]:
@@ -36,14 +36,15 @@ class History:
         return found + [{"change": "deleted"}] * self.deleted
 
 
-def histories(rows: Iterable[Json]) -> dict[Entity, History]:
-    """Each row is one version of an object, with the times at which it was seen."""
+def histories(versions: Iterable[tuple[str, list[datetime]]]) -> dict[Entity, History]:
+    """Each version of an object comes with the times at which it was seen."""
     seen = defaultdict[Entity, list[tuple[datetime, str]]](list)
-    for row in rows:
-        body = json.loads(row["body"])
+    for text, seen_at in versions:
+        body = json.loads(text)
         namespace, name = (dig(body, "metadata", key) or "" for key in ("namespace", "name"))
         if name and body.get("kind"):
-            seen[Entity(namespace, body["kind"], name)] += [(t, row["body"]) for t in row["times"]]
+            text = json.dumps(_tidied(body))
+            seen[Entity(namespace, body["kind"], name)] += [(time, text) for time in seen_at]
     times = [time for sightings in seen.values() for time, _ in sightings]
     first, last = min(times, default=datetime.min), max(times, default=datetime.max)
     return {
@@ -59,17 +60,17 @@ def histories(rows: Iterable[Json]) -> dict[Entity, History]:
     }
 
 
-def _manifest(text: str) -> Json:
-    manifest: Json = json.loads(text)
+def _tidied(manifest: Json) -> Json:
+    manifest["metadata"].pop("managedFields", None)
     annotations = manifest["metadata"].get("annotations") or {}
-    annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    annotations.pop(LAST_APPLIED, None)
     if manifest["kind"] == "Secret":
         manifest["data"] = dict.fromkeys(manifest.get("data") or (), "[redacted]")
     return manifest
 
 
 def _settings(text: str) -> Json:
-    manifest = _manifest(text)
+    manifest = json.loads(text)
     labels = {"labels": manifest["metadata"].get("labels")}
     return {"spec": manifest.get("spec"), "data": manifest.get("data"), "metadata": labels}
 

@@ -48,7 +48,11 @@ class Snapshot:
 
     @cached_property
     def objects(self) -> dict[Entity, History]:
-        return histories(self.ask("objects", "FROM t"))
+        versions = self.ask("objects", "SELECT version, list(time) AS times FROM t GROUP BY 1")
+        latest = """FROM t SEMI JOIN (SELECT version, max(time) AS time FROM t GROUP BY 1)
+                    USING (version, time)"""
+        bodies = {row["version"]: row["body"] for row in self.ask("objects", latest)}
+        return histories((bodies.pop(row["version"]), row["times"]) for row in versions)
 
     @cached_property
     def troubles(self) -> dict[Entity, str]:

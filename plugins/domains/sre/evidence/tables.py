@@ -42,10 +42,7 @@ LAYOUTS = {
         "k8s_objects_raw.tsv",
         ("Timestamp", "Body"),
         (),
-        """SELECT list(DISTINCT time) AS times,
-                  json_merge_patch(arg_max(Body, time), '{"metadata":{"managedFields":null}}') body
-           FROM raw GROUP BY hash(json_extract(Body, ['$.kind', '$.metadata.namespace',
-                '$.metadata.name', '$.metadata.labels', '$.spec', '$.data']))""",
+        "SELECT time, Body::TEXT AS body, hash(Body::TEXT) AS version FROM raw",
         "JSON",
     ),
     # An event may come twice, as v1 and as events.k8s.io/v1.
@@ -187,7 +184,7 @@ def _convert(layout: Layout, by_header: Mapping[tuple[str, ...], list[Path]], pa
         scans.append(
             f"""SELECT {time} AS time, {", ".join(columns)} FROM read_csv($files{n},
                 columns={types}, auto_detect=false, header=true, delim='\t', quote='"', escape='"',
-                max_line_size={row}, buffer_size={2 * row}, force_not_null={filled},
+                max_line_size={row}, buffer_size={row}, force_not_null={filled},
                 store_rejects=true)"""
         )
     order = [str(file) for files in by_header.values() for file in files]

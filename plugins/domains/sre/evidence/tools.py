@@ -121,9 +121,13 @@ def get_neighbors(snapshot: Snapshot, limit: int, node_id: str) -> Rows:
 @_tool(_GRAPH, "node_id1", "node_id2", node_id1=_NODE, node_id2=_NODE)
 def check_directly_connected(snapshot: Snapshot, limit: int, node_id1: str, node_id2: str) -> Rows:
     """Tell whether one edge joins two objects."""
-    one, other = _nodes(snapshot, node_id1), _nodes(snapshot, node_id2)
-    ends = [{a, b} for a in one for b in other]
-    edges = [edge for edge in _edges(snapshot, node_id1) if {edge.source, edge.target} in ends]
+    one, other = set(_nodes(snapshot, node_id1)), set(_nodes(snapshot, node_id2))
+    edges = [
+        edge
+        for edge in _edges(snapshot, node_id1)
+        if (edge.source in one and edge.target in other)
+        or (edge.target in one and edge.source in other)
+    ]
     return [{"connected": bool(edges), "edges": [" ".join(map(str, edge)) for edge in edges]}]
 
 
