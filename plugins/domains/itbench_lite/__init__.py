@@ -32,16 +32,21 @@ from nfrspec.api import (
     unknown,
 )
 from nfrspec.plugins.domains.itbench_lite.sources import Hub, LocalCopy, Source
+from nfrspec.plugins.sandbox import SANDBOX_OPTION
 
 READERS = {
     "sre": "nfrspec.plugins.domains.sre.lite",
     "finops": "nfrspec.plugins.domains.finops.lite",
+    "ciso": "nfrspec.plugins.domains.ciso.lite",
 }
 _VERSION = re.compile(r"v\d")
 
 
 class Reader(Protocol):
-    """A module that makes scenarios of one persona's folders. It is imported on use."""
+    """A module that makes scenarios of one persona's folders. It is imported on use.
+
+    It may also have `async start(options, resources)`, to check its needs before the first trial.
+    """
 
     LABELS: Sequence[str]  # patterns of the files that `read` needs; the rest come for `setting`
 
@@ -99,6 +104,9 @@ class Lite(Domain):
 
     async def start(self, resources: Resources) -> None:
         self._resources = resources
+        for reader in dict.fromkeys(folder.reader for folder in self._folders.values()):
+            if start := getattr(reader, "start", None):
+                await start(self._options, resources)
 
     @asynccontextmanager
     async def open(self, scenario: Scenario, seed: int) -> AsyncIterator[Environment]:
@@ -194,6 +202,7 @@ _OPTIONS: Json = {
         "description": "How many scenarios of each persona to draw. Default: all.",
     },
     "seed": {"type": "integer", "description": "The seed of the sample. Default: 0."},
+    "sandbox": SANDBOX_OPTION,
 }
 
 
