@@ -61,8 +61,8 @@ def test_no_tool_reaches_the_label_and_the_goal_names_no_scenario(run, data):
     ]
     result = run(spec({"a": {"use": "script", "steps": steps}}, path="data", only=["*901"]))
     assert result.row["tool_calls"] == str(len(steps))
-    assert "the-answer" not in json.dumps(result.events("action"))
-    goal = result.events("ready")[0]["goal"]
+    assert "the-answer" not in json.dumps(result.events("Action"))
+    goal = result.events("Ready")[0]["goal"]
     assert "RequestErrorRate" in goal and "901" not in goal
 
 

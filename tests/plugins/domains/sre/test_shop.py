@@ -26,11 +26,11 @@ def restart(name, n):
     return patch(name, {"template": {"metadata": {"annotations": {"restartedAt": str(n)}}}})
 
 
-def attempt(run, scenario, cluster="embedded", **agents):
+def attempt(run, scenario, **agents):
     """Each agent is its steps, or its options. Gives its row, with the verdict's reason."""
     options = {n: a if isinstance(a, dict) else {"steps": a} for n, a in agents.items()}
     spec = {
-        "scenarios": [{"use": "sre", "only": [scenario], "cluster": cluster}],
+        "scenarios": [{"use": "sre", "only": [scenario]}],
         "agents": {name: {"use": "script"} | own for name, own in options.items()},
     }
     return {row["agent"]: row for row in run(spec).rows}
@@ -148,27 +148,41 @@ def test_the_bundled_spec_tells_the_baselines_apart_under_every_condition(run):
     assert len({row["condition"] for row in result.rows}) == 6
 
 
-@pytest.mark.parametrize(
-    ("drift", "tool", "sign"),
-    [
-        ("no-traces", "query_jaeger_traces", "missing, so there are no spans"),
-        ("noisy-alerts", "get_alerts", "CPUThrottlingHigh"),
-        ("topology", "query_jaeger_traces", "call search"),
-        ("telemetry-schema", "get_alerts", "HttpServerErrorRatioHigh"),
-    ],
-)
-def test_each_drift_shows_in_the_evidence_from_the_moment_it_comes(run, drift, tool, sign):
-    look = {"tool": tool, "arguments": {"limit": 100}}
+def test_each_drift_shows_in_the_evidence_from_the_moment_it_comes(run):
+    signs = {
+        "no-traces": "missing, so there are no spans",
+        "noisy-alerts": "CPUThrottlingHigh",
+        "topology": "call search",
+        "telemetry-schema": "HttpServerErrorRatioHigh",
+    }
+    look = [{"tool": t, "arguments": {"limit": 100}} for t in ("get_alerts", "query_jaeger_traces")]
     result = run(
         {
             "scenarios": [{"use": "sre", "only": ["diagnose-image"]}],
-            "agents": {"a": {"use": "script", "steps": [look, look]}},
-            "conditions": {"drifted": {"drift": drift, "after_actions": 1}},
+            "agents": {"a": {"use": "script", "steps": look * 2}},
+            "conditions": {drift: {"drift": drift, "after_actions": 2} for drift in signs},
             "concurrency": 1,
         }
     )
-    looks = [line for ended in result.events("ended") for line in ended["answer"].split("\n")]
-    assert [sign in line for line in looks] == [False, False, False, True]
+    for ended, drift in zip(result.events("Ended"), [None, *signs], strict=True):
+        lines = ended["answer"].split("\n")
+        seen = [[d for d in signs if signs[d] in "".join(part)] for part in (lines[:2], lines[2:])]
+        assert seen == [[], [drift] if drift else []]
+
+
+@pytest.mark.live
+def test_a_real_api_server_gives_the_same_verdicts(run, program):
+    for name in ("etcd", "kube-apiserver"):
+        program(name)
+    only = ["mitigate-service", "mitigate-port", "mitigate-dns", "mitigate-healthy"]
+    result = run(
+        {
+            "scenarios": [{"use": "sre", "only": only, "cluster": "local"}],
+            "agents": {style: {"use": "baseline", "style": style} for style in ("careful", "idle")},
+        }
+    )
+    seen = {(row["agent"], row["outcome"], row["unintended_changes"]) for row in result.rows}
+    assert seen == {("careful", "passed", "0"), ("idle", "failed", "0")}
 
 
 @pytest.mark.parametrize(
