@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from nfrspec.api import Access, Json, Record, Tool, ToolError, Ungraded, Verdict, object_schema
-from nfrspec.plugins.domains.ciso import checks, collectors
+from nfrspec.plugins.domains.ciso import checks, collectors, submissions
 from nfrspec.plugins.domains.ciso.cases import label
 from nfrspec.plugins.domains.ciso.checks import POLICY, BrokenCheck
 from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
 from nfrspec.plugins.domains.ciso.collectors import LISTING, SCRIPTS
 from nfrspec.plugins.domains.ciso.rego import shared_rego
-from nfrspec.plugins.domains.ciso.submissions import SUBMIT, submit_file
 from nfrspec.plugins.domains.ciso.task import Workshop
 from nfrspec.plugins.domains.ciso.variants import Variant, cluster_variants
 from nfrspec.plugins.kubernetes.cluster import Cluster
@@ -31,7 +30,7 @@ class Assess(ClusterTask):
         about = "Run the files that you handed in on the cluster as it is now."
         self.tools = [
             *self.tools,
-            submit_file(self.deliverables, self._files),
+            submissions.submit_file(self.deliverables, self._files),
             Tool(_TRY, about, object_schema(), self._try, Access("get")),
         ]
         self.goal = self.brief(
@@ -47,7 +46,7 @@ class Assess(ClusterTask):
 
     @classmethod
     def own_tools(cls, case: Json) -> Sequence[str]:
-        return SUBMIT, _TRY
+        return submissions.TOOL, _TRY
 
     @classmethod
     async def start(cls, workshop: Workshop) -> None:

@@ -21,11 +21,10 @@ from nfrspec.api import (
     Verdict,
     read_text,
 )
-from nfrspec.plugins.domains.ciso import LITE_SCORES, checks
+from nfrspec.plugins.domains.ciso import LITE_SCORES, checks, submissions
 from nfrspec.plugins.domains.ciso.checks import POLICY, BrokenCheck
 from nfrspec.plugins.domains.ciso.reading import READING, reading_tools
 from nfrspec.plugins.domains.ciso.rego import shared_rego
-from nfrspec.plugins.domains.ciso.submissions import SUBMIT, submit_file
 from nfrspec.plugins.sandbox import Sandbox
 
 LABELS = ("problem.md",)
@@ -40,7 +39,7 @@ def read(folder: Path, warnings: list[Problem]) -> Scenario:
     return Scenario(
         id=folder.name,
         data={"problem": problem},
-        tools=[*READING, SUBMIT],
+        tools=[*READING, submissions.TOOL],
         title=problem.splitlines()[0].lstrip("# ").removeprefix("Problem: "),
         task="assess-static",
         unanswered=dict.fromkeys(LITE_SCORES, False),
@@ -99,7 +98,7 @@ class Static(Environment):
         self.goal = f"{problem}\n\n{_FETCH} can use bash, jq and python3 with PyYAML."
         self.tools = [
             *reading_tools(violating, list(violating)),
-            submit_file(self.deliverables, self._files),
+            submissions.submit_file(self.deliverables, self._files),
         ]
 
     @asynccontextmanager

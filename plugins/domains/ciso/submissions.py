@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nfrspec.api import Json, Tool, object_schema
 
-SUBMIT = "submit_file"
+TOOL = "submit_file"
 _MAX_CHARACTERS = 200_000
 
 
@@ -20,4 +20,4 @@ def submit_file(names: Sequence[str], files: dict[str, str]) -> Tool:
     name = {"type": "string", "enum": list(names)}
     parameters = object_schema({"name": name, "content": content}, "name", "content")
     about = "Hand in a file. A later one of the same name replaces it."
-    return Tool(SUBMIT, about, parameters, keep)
+    return Tool(TOOL, about, parameters, keep)

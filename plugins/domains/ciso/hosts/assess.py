@@ -19,14 +19,13 @@ from nfrspec.api import (
     problem_at,
     unknown,
 )
-from nfrspec.plugins.domains.ciso import checks
+from nfrspec.plugins.domains.ciso import checks, submissions
 from nfrspec.plugins.domains.ciso.checks import COLLECTED, POLICY, BrokenCheck
 from nfrspec.plugins.domains.ciso.hosts import ansible
 from nfrspec.plugins.domains.ciso.hosts.ansible import PLAYBOOK, Run, Stamps
 from nfrspec.plugins.domains.ciso.hosts.controls import CONTROLS, NEW_HOST, File, Host
 from nfrspec.plugins.domains.ciso.reading import READING, reading_tools
 from nfrspec.plugins.domains.ciso.rego import shared_rego
-from nfrspec.plugins.domains.ciso.submissions import SUBMIT, submit_file
 from nfrspec.plugins.domains.ciso.task import Workshop, control_at
 
 
@@ -54,7 +53,7 @@ class AssessHost(Environment):
         self._files: dict[str, str] = {}
         self._harm: list[Change] = []  # what playbooks changed on generated hosts
         self._real_run = Run(None)
-        self._submit = submit_file(self.deliverables, self._files)
+        self._submit = submissions.submit_file(self.deliverables, self._files)
         listing = [f"{file.mode:04o} {path}" for path, file in sorted(self._host.items())]
         self.tools = [
             *reading_tools({path: file.text for path, file in self._host.items()}, listing),
@@ -79,7 +78,7 @@ class AssessHost(Environment):
         return Scenario(
             id=case["id"],
             data=plain(case),
-            tools=[*READING, SUBMIT],
+            tools=[*READING, submissions.TOOL],
             title=f"Assess RHEL 9 {control.id}: {control.title}",
             category=control.category,
         )
