@@ -25,9 +25,9 @@ from nfrspec.api import (
     problem_at,
 )
 from nfrspec.plugins.agents.outside.harness import PLACEHOLDERS
-from nfrspec.plugins.domains.ciso.collectors import COLLECTED, SCRIPTS, CannotCollect, collect
-from nfrspec.plugins.domains.ciso.rego import InvalidPolicy, shared_rego
-from nfrspec.plugins.domains.ciso.submissions import TOOL, submit_file
+from nfrspec.plugins.domains.ciso.checks import COLLECTED, POLICY, BrokenCheck, results
+from nfrspec.plugins.domains.ciso.collectors import SCRIPTS, collect
+from nfrspec.plugins.domains.ciso.submissions import submit_file
 from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_json, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
 from nfrspec.plugins.kubernetes.changes import Scope
@@ -37,7 +37,6 @@ from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
 from nfrspec.plugins.kubernetes.objects import dig
 
 _TARGETS = {"deploy_bundle", "inject_fault", "get", "get_status", "evaluate", "revert"}
-_POLICY = "policy.rego"
 _KYVERNO = [{"kind": "ClusterPolicy"}, {"kind": "Policy"}]
 
 
@@ -64,7 +63,7 @@ class Bundle(LiveScenario):
         self.scenario = Scenario(
             id=name,
             data=info,
-            tools=[*REAL_TOOLS * (not self._on_host), *[TOOL] * self.runs_scripts],
+            tools=[*REAL_TOOLS * (not self._on_host), *["submit_file"] * self.runs_scripts],
             title=str(info.get("description", "")),
             task="assess" if self.runs_scripts else "policy",
             category=kind,
@@ -142,36 +141,34 @@ class Policy(ClusterEnvironment):
 class Assessment(ClusterEnvironment):
     """Hand in a collector script and a Rego policy."""
 
-    deliverables = (*SCRIPTS, _POLICY)
+    deliverables = (*SCRIPTS, POLICY)
 
     def __init__(self, goal: str, cluster: Cluster, stage: Stage, make: Make, shared: Path) -> None:
         super().__init__(cluster, Scope.parse(stage.scope))
-        self.goal, self._workshop, self._files = goal, stage.workshop, dict[str, str]()
+        self.goal, self._stage, self._files = goal, stage, dict[str, str]()
         self._evaluate = partial(_evaluate_files, make, shared)
         self.tools = [*self.tools, submit_file(self.deliverables, self._files)]
 
     async def grade(self, answer: str, record: Record) -> Verdict:
-        files = self._files
-        if _POLICY not in files or not files.keys() & SCRIPTS:
-            return Verdict(False, f"files are missing: {SCRIPTS[0]} and {_POLICY}", files=files)
+        files, stage = self._files, self._stage
+        if POLICY not in files or not files.keys() & SCRIPTS:
+            return Verdict(False, f"files are missing: {SCRIPTS[0]} and {POLICY}", files=files)
         # ITBench would run both files with all the user's rights. So they run here first, confined,
         # and ITBench gets a script that only writes what was collected.
         try:
-            (collected,) = await collect(files, [await self.cluster.snapshot()], self._workshop)
-            await (await shared_rego(self._workshop.resources)).results(files[_POLICY], [collected])
-        except CannotCollect as error:
-            return Verdict(False, f"the script fails: {error}", files=files)
-        except InvalidPolicy as error:
-            return Verdict(False, f"the policy is invalid: {error}", files=files)
+            (collected,) = await collect(files, [await self.cluster.snapshot()], stage.sandbox)
+            await results(files[POLICY], [collected], stage.resources)
+        except BrokenCheck as error:
+            return Verdict(False, str(error), files=files)
         fetcher = f"printf %s {shlex.quote(json.dumps(collected))} > {COLLECTED}\n"
-        verdict = await self._evaluate({"fetcher.sh": fetcher, _POLICY: files[_POLICY]})
+        verdict = await self._evaluate({"fetcher.sh": fetcher, POLICY: files[POLICY]})
         return Verdict(verdict.passed, verdict.detail, files=files)
 
 
 class OnHost(Environment):
     """Hand in a playbook and a Rego policy for a host that is reached over SSH."""
 
-    deliverables = ("playbook.yml", _POLICY)
+    deliverables = ("playbook.yml", POLICY)
     bypass = "the agent and its playbook reach the host over SSH"
 
     def __init__(self, goal: str, given: Json, make: Make, shared: Path) -> None:

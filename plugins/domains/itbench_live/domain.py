@@ -27,7 +27,6 @@ from nfrspec.api import (
     unknown,
     with_teardown,
 )
-from nfrspec.plugins.domains.ciso.task import Workshop
 from nfrspec.plugins.domains.itbench_live import ciso, sre
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
 from nfrspec.plugins.kubernetes.cluster import Cluster
@@ -41,7 +40,7 @@ class Live(ClusterDomain):
 
     def __init__(self, options: Json) -> None:
         super().__init__(options)
-        self._options, self._workshop = options, Workshop(self.clusters, Sandbox(options))
+        self._options, self._sandbox = options, Sandbox(options)
         self._root = path_at(options, "path").absolute()
         self._found: dict[str, LiveScenario] = {}
         self._soiled = ""  # why the cluster is no longer fit for a trial
@@ -82,14 +81,14 @@ class Live(ClusterDomain):
         return [found.scenario for found in self._found.values()]
 
     async def start(self, resources: Resources) -> None:
-        self._workshop.resources = resources
+        self._resources = resources
         runs_scripts = any(found.runs_scripts for found in self._found.values())
         # A bundle reports a missing opa as the agent's failure.
         for program in ("make", "bash", "jq", *["opa"] * runs_scripts):
             if not find_program(program):
                 raise InputError(f"ITBench's make targets need the program {program}")
         if runs_scripts:
-            await self._workshop.sandbox.start(resources)
+            await self._sandbox.start(resources)
         await super().start(resources)
 
     @asynccontextmanager
@@ -109,7 +108,8 @@ class Live(ClusterDomain):
                 scope=options.get("scope", []),
                 wait_seconds=options.get("wait_seconds", 1800),
                 settle_seconds=options.get("settle_seconds", 300),
-                workshop=self._workshop,
+                sandbox=self._sandbox,
+                resources=self._resources,
                 teardown=teardown,
                 undo_with=lambda undo: teardown.push_async_callback(self._undo, scenario, undo),
                 attach=partial(self._attach, teardown),
@@ -125,7 +125,7 @@ class Live(ClusterDomain):
             self._soiled = (
                 f"{scenario.id} may still be in the cluster, so no trial follows: {error}"
             )
-            self._workshop.resources.note(self._soiled)
+            self._resources.note(self._soiled)
 
     async def _attach(self, teardown: AsyncExitStack, kubeconfig: str) -> Cluster:
         """Agents never get this kubeconfig. They reach the same cluster through the proxy."""

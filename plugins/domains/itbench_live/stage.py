@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from nfrspec.api import Environment, Json, Scenario
-from nfrspec.plugins.domains.ciso.task import Workshop
+from nfrspec.api import Environment, Json, Resources, Scenario
 from nfrspec.plugins.kubernetes.cluster import Cluster
+from nfrspec.plugins.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Stage:
     scope: list[Json]
     wait_seconds: float
     settle_seconds: float
-    workshop: Workshop  # runs the files that an agent hands in
+    sandbox: Sandbox
+    resources: Resources
     teardown: AsyncExitStack
     undo_with: Callable[[Callable[[], Awaitable[object]]], object]
     # Takes the kubeconfig that the checkout made for agents, and gives the cluster to govern.
