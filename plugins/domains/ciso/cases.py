@@ -10,6 +10,8 @@ from nfrspec.plugins.kubernetes.objects import (
     State,
     default_account,
     dig,
+    is_builtin,
+    is_derived,
     namespace_object,
     pod_path,
     pod_spec,
@@ -66,7 +68,9 @@ def build_cluster(case: Json, workshop: Workshop) -> dict[Ref, Json]:
     if namespace not in used:
         raise InputError(problem_at(case, "namespace", unknown("namespace", namespace, used)))
     home = [namespace_object(namespace), default_account(namespace)]
-    state = state_of(home) | state
+    # An export of a live namespace holds pods that are judged through their workloads.
+    own = (obj for obj in state.values() if not is_derived(obj) and not is_builtin(obj))
+    state = state_of([*home, *own])
     for name in case.get("pods", ()):
         with problems.gather():
             _patch_pods(state, case, name)

@@ -1,4 +1,4 @@
-from tests.ciso import MANIFESTS
+from tests.ciso import MANIFESTS, case, spec
 
 SHOP = MANIFESTS / "shop.yaml"
 
@@ -38,3 +38,17 @@ def test_every_mistake_in_a_scenario_is_reported_at_its_line(run):
         "spec.yaml:16: unknown object 'Role/deploy'; did you mean 'Role/deployer'?",
     ):
         assert expected in result.err
+
+
+def test_pods_that_a_controller_made_are_judged_through_it(run):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "cart-1", "uid": "1"}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "cart-1-a", "ownerReferences": [owner | {"controller": True}]},
+        "spec": {"hostPID": True, "containers": [{"name": "api", "image": "cart"}]},
+    }
+    exported = case(
+        "remediate", "5.2.3", objects=[pod], pods={"Deployment/cart": {"hostPID": True}}
+    )
+    assert run(spec([exported], "careful")).row["outcome"] == "passed"
