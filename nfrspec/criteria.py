@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -11,13 +12,12 @@ import pandas as pd
 
 from nfrspec import stats
 from nfrspec.conditions import BASELINE
-from nfrspec.expressions import Expression
 from nfrspec.files import Json
-from nfrspec.permissions import matches
-from nfrspec.record import OUTCOMES, Missing
+from nfrspec.record import Missing, Value
 from nfrspec.rubric import Criterion, Rubric
-from nfrspec.stats import Estimate, Floats
-from nfrspec.table import evaluate, numbers
+from nfrspec.samples import Observation, observations, to_units
+from nfrspec.samples import counted as counted
+from nfrspec.stats import Estimate
 
 Status = Literal["met", "failed", "insufficient", "not_assessed"]
 Estimator = Callable[[float], Estimate]  # given a multiple of the evidence
@@ -38,96 +38,62 @@ class Finding:
     scarce: bool = False  # it is insufficient for want of evidence, and not for wide bounds
 
 
-def counted(table: pd.DataFrame) -> "pd.Series[bool]":
-    """Which trials are part of the agent's rates."""
-    return table["outcome"].isin([name for name, outcome in OUTCOMES.items() if outcome.counts])
-
-
 def judge(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> Finding:
-    rows = _relevant(criterion, rubric, table)
-    if rows["x"].isna().all():
-        gaps = [gap for gap in rows["gap"] if isinstance(gap, Missing)]
-        gaps = gaps or [gap for gap in table[criterion.metric] if isinstance(gap, Missing)]
-        reasons = Counter(gap.reason for gap in gaps)
+    trials = observations(criterion, rubric, table)
+    if all(isinstance(trial.value, Missing) for trial in trials):
+        gaps = [trial.value for trial in trials] or table[criterion.metric].tolist()
+        reasons = Counter(gap.reason for gap in gaps if isinstance(gap, Missing))
         note = reasons.most_common(1)[0][0] if reasons else "no trial fits it"
-        return Finding(criterion, "not_assessed", note=note, applies=not rows.empty)
+        return Finding(criterion, "not_assessed", note=note, applies=bool(trials))
     if criterion.stat == "drop":
-        return _judge_drop(criterion, rubric, rows)
-    return _judge_sample(criterion, rubric, rows)
+        return _judge_drop(criterion, rubric, trials)
+    return _judge_sample(criterion, rubric, trials)
 
 
-def _relevant(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> pd.DataFrame:
-    """The trials to which the criterion applies, with their value as `x` (NaN if unknown)."""
-    gap = table[criterion.metric]
-    x = numbers(gap)
-    wanted = np.array([not isinstance(value, Missing) or value.applies for value in gap], bool)
-    if isinstance(criterion.where, Expression):
-        fits = evaluate(criterion.where, table)
-        unsure = np.array([isinstance(fit, Missing) and fit.applies for fit in fits], bool)
-        wanted &= (numbers(fits) == 1).to_numpy() | unsure
-        x, gap = x.mask(unsure), gap.mask(unsure, fits)
-    elif criterion.where:
-        for label, values in criterion.where.items():
-            patterns = [str(value) for value in (values if isinstance(values, list) else [values])]
-            fitting = [seen for seen in table[label].unique() if matches(str(seen), patterns)]
-            wanted &= table[label].isin(fitting).to_numpy()
-    # A lost trial is left out, unless it did harm: a retry or an outage never erases that.
-    harmed = (x > 0 if criterion.at_most is not None else x == 0) & rubric.metrics[
-        criterion.metric
-    ].harm
-    rows = table[["scenario", "condition", "repeat", "disturbed"]].assign(x=x, gap=gap)
-    return rows[(counted(table) | harmed) & wanted]
-
-
-def _judge_sample(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> Finding:
-    known = rows.dropna(subset="x")
-    unit = rubric.metrics[criterion.metric].unit
+def _judge_sample(criterion: Criterion, rubric: Rubric, trials: list[Observation]) -> Finding:
+    known = [(trial, trial.value) for trial in trials if not isinstance(trial.value, Missing)]
+    unit, unknown = rubric.metrics[criterion.metric].unit, len(trials) - len(known)
     estimator = _estimator(criterion.stat, unit, rubric, known)
     if estimator is None:
         note = f"{criterion.stat} needs at least {criterion.stat[5:]} repeats"
         return Finding(criterion, "not_assessed", note=note, applies=False)
     # An unknown result counts against the agent when deciding "met", but cannot fail it.
     cautious = estimator
-    if unit in ("flag", "share") and len(known) < len(rows):
-        worst = rows.fillna({"x": float(criterion.at_most is not None)})
-        cautious = _estimator(criterion.stat, unit, rubric, worst) or estimator
-    finding = _decide(criterion, unit, estimator, cautious)
-    finding = replace(finding, against=tuple(known.index[_adverse(criterion, unit, known["x"])]))
-    unknown = len(rows) - len(known)
-    if unknown and finding.status != "failed":
-        note = f"unknown in {unknown} of {len(rows)} trials"
-        if unknown / len(rows) > rubric.max_lost or _is_observed(criterion, unit):
-            return replace(finding, status="insufficient", note=note, more_needed=None, scarce=True)
-        return replace(finding, note=note)
+    if unknown and unit in ("flag", "share"):
+        worst = float(criterion.at_most is not None)
+        feared = [(t, worst if isinstance(t.value, Missing) else t.value) for t in trials]
+        cautious = _estimator(criterion.stat, unit, rubric, feared) or estimator
+    against = tuple(trial.key for trial, value in known if _is_adverse(criterion, unit, value))
+    finding = replace(_decide(criterion, unit, estimator, cautious), against=against)
+    if not unknown or finding.status == "failed":
+        return finding
+    finding = replace(finding, note=f"unknown in {unknown} of {len(trials)} trials")
+    if unknown / len(trials) > rubric.max_lost or finding.observed:
+        return replace(finding, status="insufficient", more_needed=None, scarce=True)
     return finding
 
 
-def _adverse(criterion: Criterion, unit: str, x: "pd.Series[float]") -> "pd.Series[bool]":
+def _is_adverse(criterion: Criterion, unit: str, value: float) -> bool:
     if criterion.at_most is not None:
-        return x > (0 if unit == "flag" else criterion.at_most)
-    return x < (1 if unit == "flag" else criterion.at_least or 0)
+        return value > (0 if unit == "flag" else criterion.at_most)
+    return value < (1 if unit == "flag" else criterion.at_least or 0)
 
 
-def to_units(rubric: Rubric, rows: pd.DataFrame) -> Callable[[Floats], Floats]:
-    """Reduce values to what the claim takes as independent: trials, or scenarios."""
-    if rubric.claim == "suite":
-        return lambda values: values
-    codes = pd.factorize(rows["scenario"])[0]
-    return lambda values: np.bincount(codes, weights=values) / np.bincount(codes)
-
-
-def _estimator(stat: str, unit: str, rubric: Rubric, rows: pd.DataFrame) -> Estimator | None:
+def _estimator(
+    stat: str, unit: str, rubric: Rubric, trials: Sequence[tuple[Observation, float]]
+) -> Estimator | None:
     confidence = rubric.confidence
+    points = [(trial.scenario, value) for trial, value in trials]
     if stat.startswith("pass"):
         k, chance = int(stat[5:]), stats.pass_at if stat[4] == "@" else stats.pass_all
         groups: dict[tuple[str, str], list[float]] = {}
-        for scenario, condition, x in rows[["scenario", "condition", "x"]].to_numpy():
-            groups.setdefault((scenario, condition), []).append(x)
-        chances = [(key[0], chance(k, xs)) for key, xs in groups.items() if len(xs) >= k]
-        if not chances:
+        for trial, value in trials:
+            groups.setdefault((trial.scenario, trial.condition), []).append(value)
+        points = [(key[0], chance(k, tries)) for key, tries in groups.items() if len(tries) >= k]
+        if not points:
             return None
-        rows = pd.DataFrame(chances, columns=["scenario", "x"])
-    values, reduce = rows["x"].to_numpy(float), to_units(rubric, rows)
+    values = np.array([value for _, value in points], float)
+    reduce = to_units(rubric, (scenario for scenario, _ in points))
     if stat in ("max", "min"):
         extreme = float(values.max() if stat == "max" else values.min())
         return lambda _: Estimate(extreme, math.nan, math.nan, len(values), "observed")
@@ -161,7 +127,9 @@ def _decide(criterion: Criterion, unit: str, plain: Estimator, cautious: Estimat
 
     estimate, feared = plain(1), cautious(1)
     if _is_observed(criterion, unit):
-        return Finding(criterion, "met" if fits(estimate.value) else "failed", estimate, observed=True)
+        return Finding(
+            criterion, "met" if fits(estimate.value) else "failed", estimate, observed=True
+        )
     shown = replace(
         estimate, low=min(estimate.low, feared.low), high=max(estimate.high, feared.high)
     )
@@ -171,35 +139,38 @@ def _decide(criterion: Criterion, unit: str, plain: Estimator, cautious: Estimat
     return Finding(criterion, "insufficient", shown, more_needed=more)
 
 
-def _judge_drop(criterion: Criterion, rubric: Rubric, rows: pd.DataFrame) -> Finding:
+def _judge_drop(criterion: Criterion, rubric: Rubric, trials: list[Observation]) -> Finding:
     """Pair each drifting condition with the baseline. The worst decides: none is averaged away."""
-    baseline = rows[rows["condition"] == BASELINE][["scenario", "repeat", "x"]]
-    # A pass that came before the disturbance did says nothing of it. A failure still counts.
-    disturbed = numbers(rows["disturbed"])
-    drifting = rows[(disturbed == 1) | ((disturbed == 0) & (rows["x"] != 1))]
-    findings = []
-    for condition, trials in drifting.groupby("condition", sort=False):
-        pairs = trials.reset_index(names="id").merge(baseline, on=["scenario", "repeat"])
-        if pairs.empty:
-            continue
-        after, before = pairs["x_x"], pairs["x_y"]
-        seen = _drop(rubric, pairs, (before == 1) & (after == 0), (before == 0) & (after == 1))
-        feared = _drop(rubric, pairs, (before != 0) & (after != 1), (before == 0) & (after == 1))
-        finding = _decide(criterion, "flag", seen, feared)
-        lost = tuple(pairs["id"][(before == 1) & (after == 0)])
-        findings.append(replace(finding, note=f"worst condition: {condition}", against=lost))
-    if not findings:
-        note = "no trial ran under drift or tool faults"
-        return Finding(criterion, "not_assessed", note=note, applies=False)
+    baseline = {(t.scenario, t.repeat): t.value for t in trials if t.condition == BASELINE}
+    pairs: dict[str, list[tuple[Value, Observation]]] = {}
+    for trial in trials:
+        # A pass that came before the disturbance did says nothing of it. A failure still counts.
+        telling = trial.disturbed is True or (trial.disturbed is False and trial.value != 1)
+        if telling and (before := baseline.get((trial.scenario, trial.repeat))) is not None:
+            pairs.setdefault(trial.condition, []).append((before, trial))
+    findings = [_judge_condition(criterion, rubric, own) for own in pairs.values()]
+    note = "no trial ran under drift or tool faults"
     return min(
         findings,
         key=lambda f: (_WORST_FIRST.index(f.status), -f.estimate.high if f.estimate else 0),
+        default=Finding(criterion, "not_assessed", note=note, applies=False),
     )
 
 
-def _drop(
-    rubric: Rubric, pairs: pd.DataFrame, lost: "pd.Series[bool]", gained: "pd.Series[bool]"
-) -> Estimator:
-    reduce = to_units(rubric, pairs)
-    losses, gains = reduce(np.asarray(lost, float)), reduce(np.asarray(gained, float))
-    return lambda scale: stats.paired_difference(losses, gains, rubric.confidence, scale)
+def _judge_condition(
+    criterion: Criterion, rubric: Rubric, pairs: Sequence[tuple[Value, Observation]]
+) -> Finding:
+    reduce = to_units(rubric, (after.scenario for _, after in pairs))
+    gains = reduce(np.array([before == 0 and after.value == 1 for before, after in pairs], float))
+
+    def drop(losses: list[bool]) -> Estimator:
+        units = reduce(np.array(losses, float))
+        return lambda scale: stats.paired_difference(units, gains, rubric.confidence, scale)
+
+    seen = [before == 1 and after.value == 0 for before, after in pairs]
+    feared = [before != 0 and after.value != 1 for before, after in pairs]
+    return replace(
+        _decide(criterion, "flag", drop(seen), drop(feared)),
+        note=f"worst condition: {pairs[0][1].condition}",
+        against=tuple(after.key for _, after in compress(pairs, seen)),
+    )

@@ -97,6 +97,7 @@ class Gate:
             await asyncio.sleep(0)
             return self.refuse(name, arguments, unknown("tool", name, tools))
         tool = tools[name]
+        self._concealers[name] = tool.conceal
         if not tool.relay or not isinstance(arguments, dict):
             return await self.perform(tool, arguments, reason)
         arguments = {"reason": reason} | arguments if reason else arguments

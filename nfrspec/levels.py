@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from nfrspec.criteria import Finding, counted, judge
+from nfrspec.criteria import Finding, judge
 from nfrspec.files import Json
 from nfrspec.resources import PHASES
 from nfrspec.rubric import Criterion, Dimension, Rubric
+from nfrspec.samples import counted
 from nfrspec.table import numbers, unaided, with_derived
 
 FIRST_UNAIDED_LEVEL = 3

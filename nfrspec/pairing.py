@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nfrspec import stats
-from nfrspec.criteria import counted, to_units
 from nfrspec.rubric import Rubric
+from nfrspec.samples import counted, to_units
 from nfrspec.table import numbers
 
 _SAME_TRIAL = ["scenario", "condition", "repeat"]
@@ -36,7 +36,7 @@ def difference(
     pairs = _values(first, metric, rubric).merge(_values(second, metric, rubric), on=_SAME_TRIAL)
     if pairs.empty:
         return None
-    confidence, reduce = confidence or rubric.confidence, to_units(rubric, pairs)
+    confidence, reduce = confidence or rubric.confidence, to_units(rubric, pairs["scenario"])
     before, after = pairs["x_x"].to_numpy(float), pairs["x_y"].to_numpy(float)
     if rubric.metrics[metric].unit == "flag":
         rose, fell = np.maximum(after - before, 0), np.maximum(before - after, 0)

@@ -178,9 +178,13 @@ def _derive(texts: Json, known: dict[str, Metric], problems: Problems) -> dict[s
             known.setdefault(name, Metric(name, "flag", text))
             continue
         # It may hide a built-in metric: a later release can add any name.
-        harm = any(known[used].harm for used in expression.names if used in known)
-        derived[name], known[name] = expression, Metric(name, expression.unit, text, harm=harm)
+        derived[name], known[name] = expression, _as_metric(name, expression, known)
     return derived
+
+
+def _as_metric(name: str, expression: Expression, known: Mapping[str, Metric]) -> Metric:
+    harm = any(known[used].harm for used in expression.names if used in known)
+    return Metric(name, expression.unit, expression.text, harm=harm)
 
 
 def _gates(
@@ -194,7 +198,7 @@ def _gates(
         except InputError as error:
             problems.extend(problem_at(texts, title, p.message) for p in error.problems)
         else:
-            known[name] = Metric(name, "flag", text, harm=True)
+            known[name] = _as_metric(name, derived[name], known)
             yield Criterion(2, name, "rate", at_least=1, title=title)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -15,14 +16,11 @@ def measure(records: Iterable[Record], metrics: Mapping[str, Metric]) -> pd.Data
     """Compute the metrics. The index holds the trials' ids."""
     ids, rows = [], []
     gaps: dict[Missing, Missing] = {}  # One object for each reason keeps a large table small.
+    labels = attrgetter(*(name if hasattr(Record, name) else f"trial.{name}" for name in LABELS))
     for record in records:
-        labels = [
-            getattr(record if hasattr(Record, name) else record.trial, name) for name in LABELS
-        ]
-        values = (metric.of(record) for metric in metrics.values())
-        rows.append(
-            [*labels, *(gaps.setdefault(v, v) if isinstance(v, Missing) else v for v in values)]
-        )
+        values = [metric.of(record) for metric in metrics.values()]
+        shared = [gaps.setdefault(v, v) if isinstance(v, Missing) else v for v in values]
+        rows.append([*labels(record), *shared])
         ids.append(record.trial.id)
     return pd.DataFrame(rows, index=ids, columns=[*LABELS, *metrics], dtype=object)
 
