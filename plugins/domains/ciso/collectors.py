@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nfrspec.api import InputError, Json, ToolError, check, object_schema, parse_yaml
-from nfrspec.plugins.domains.ciso import checks
 from nfrspec.plugins.domains.ciso.checks import BrokenCheck, collected, no_data
 from nfrspec.plugins.kubernetes.kinds import kinds_with
 from nfrspec.plugins.kubernetes.objects import State
@@ -15,7 +14,6 @@ from nfrspec.plugins.kubernetes.tools import shown
 from nfrspec.plugins.sandbox import Sandbox
 
 LISTING = "collect.yaml"
-COLLECTED = checks.COLLECTED
 SCRIPTS = ("script.sh", "fetcher.sh", "fetch.sh")
 _LISTING = object_schema(
     {"kinds": {"type": "array", "items": {"type": "string"}}, "namespace": {"type": "string"}},
