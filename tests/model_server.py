@@ -153,3 +153,9 @@ def incident(backend, agent="react", **keys):
         "backends": {"model": backend},
         "agents": {"agent": entry | {"backend": "model"}},
     } | keys
+
+
+def side_by_side(backends, **keys):
+    """That incident for a `react` agent on each backend, by name. One run is cheaper than many."""
+    agents = {name: {"use": "react", "backend": name} for name in backends}
+    return incident(None, backends=backends, agents=agents, **keys)

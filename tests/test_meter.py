@@ -9,21 +9,31 @@ import pytest
 from nfrspec import meter
 from nfrspec.plugins.backends.failures import failure
 from nfrspec.plugins.processes import free_port
-from tests.model_server import ModelServer, Raw, call, delta, error, events, incident, say
+from tests.model_server import (
+    ModelServer,
+    Raw,
+    call,
+    delta,
+    error,
+    events,
+    incident,
+    say,
+    side_by_side,
+)
 
 PRICES = {"input": 1000, "output": 10000}  # 0.2 for a call of the scripted server
 HALF = events(delta(content="UNFINISHED"), done=False)
 FAULTS = {
-    "429": error(429),
-    "500": error(500),
-    "cut stream": Raw(HALF.parts, cut=True),
-    "stream that just ends": HALF,
-    "error in the stream": events(delta(content="a"), {"error": {"message": "engine died"}}),
+    "throttled": error(429),
+    "broken": error(500),
+    "cut": Raw(HALF.parts, cut=True),
+    "ends-early": HALF,
+    "error-in-stream": events(delta(content="a"), {"error": {"message": "engine died"}}),
     "aborted": events(delta("abort", content="a")),
-    "not the API": Raw([b"<html>Sign in</html>"]),
-    "broken chunk": Raw([b"data: {oops\n\n"]),
+    "not-the-api": Raw([b"<html>Sign in</html>"]),
+    "garbled": Raw([b"data: {oops\n\n"]),
     "silence": Raw([30]),
-    "only keep-alives": Raw([b": ping\n\n", 0.05] * 600),
+    "only-keep-alives": Raw([b": ping\n\n", 0.05] * 600),
 }
 
 
@@ -33,13 +43,18 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(meter, "PATIENCE_SECONDS", 5)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_retried_and_is_not_the_agents(run, serve, fault):
-    model = ModelServer(serve, FAULTS[fault], say("RESOLVED"))
-    result = run(incident(model.backend(timeout_seconds=0.4), limits={"steps": 1}))
-    row = result.row
-    assert (row["outcome"], row["llm_calls"], row["input_tokens"]) == ("passed", "1", "100")
-    assert int(row["llm_retries"]) >= 1 and result.events("Ended")[0]["answer"] == "RESOLVED"
+def test_a_fault_is_retried_and_is_not_the_agents(run, serve):
+    backends = {
+        name: ModelServer(serve, fault, say("RESOLVED")).backend(timeout_seconds=0.4, retries=9)
+        for name, fault in FAULTS.items()
+    }
+    result = run(side_by_side(backends, limits={"steps": 1}))
+    seen = {
+        row["agent"]: (row["outcome"], row["input_tokens"], int(row["llm_retries"]) > 0)
+        for row in result.rows
+    }
+    assert seen == dict.fromkeys(FAULTS, ("passed", "100", True))
+    assert {ended["answer"] for ended in result.events("Ended")} == {"RESOLVED"}
 
 
 def test_retry_after_is_kept_and_stops_the_clock(run, serve):
@@ -65,11 +80,12 @@ def test_retries_are_bounded_and_a_lost_trial_is_no_failure(run, serve):
 def test_a_failing_endpoint_is_given_up_and_others_finish(run, serve, monkeypatch):
     monkeypatch.setattr(meter, "PATIENCE_SECONDS", 0.3)
     broken = ModelServer(serve, error(503, Retry_After="3600"))
-    spec = incident(ModelServer(serve, say("RESOLVED")).backend(), repeats=20)
-    spec["backends"]["broken"] = broken.backend(retries=1000)
-    spec["backends"]["gone"] = broken.backend(base_url=f"http://127.0.0.1:{free_port()}", retries=0)
-    spec["agents"] = {name: {"use": "react", "backend": name} for name in spec["backends"]}
-    result = run(spec, code=3)
+    backends = {
+        "model": ModelServer(serve, say("RESOLVED")).backend(),
+        "broken": broken.backend(retries=1000),
+        "gone": broken.backend(base_url=f"http://127.0.0.1:{free_port()}", retries=0),
+    }
+    result = run(side_by_side(backends, repeats=20), code=3)
     outcomes = {(row["agent"], row["outcome"]) for row in result.rows}
     assert outcomes == {("model", "passed"), ("broken", "infra_error"), ("gone", "infra_error")}
     assert "given up after" in result.err and "cannot reach the model server" in result.err

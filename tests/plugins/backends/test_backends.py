@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nfrspec.plugins.processes import free_port
-from tests.model_server import ModelServer, Raw, call, document, error, incident, say
+from tests.model_server import ModelServer, Raw, call, document, error, incident, say, side_by_side
 from tests.plugins.backends.test_replies import captured
 
 KEY = "sk-very-secret-0123456789"
@@ -109,19 +109,19 @@ def test_a_wrong_backend_is_refused_before_the_first_trial(run, serve, options, 
     assert not model.requests
 
 
-@pytest.mark.parametrize(
-    ("options", "pages"),
-    [
-        ({}, listing("models/tiny")),
-        ({"model": "smol360"}, {"/v1/models": captured("ollama_models.json")}),
-        ({"check_model": False}, listing("other")),
-        ({}, {"/v1/models": error(403, "Missing scopes: api.model.read")}),
-        ({}, {"/v1/models": document("not a list")}),
-    ],
-)
-def test_a_list_need_not_spell_the_model_out(run, serve, options, pages):
-    model = ModelServer(serve, say("RESOLVED"), pages=pages)
-    assert run(incident(model.backend(**options))).row["passed"] == "true"
+def test_a_list_need_not_spell_the_model_out(run, serve):
+    cases = {
+        "prefix": ({}, listing("models/tiny")),
+        "tag": ({"model": "smol360"}, {"/v1/models": captured("ollama_models.json")}),
+        "unchecked": ({"check_model": False}, listing("other")),
+        "narrow-key": ({}, {"/v1/models": error(403, "Missing scopes: api.model.read")}),
+        "no-list": ({}, {"/v1/models": document("not a list")}),
+    }
+    backends = {
+        name: ModelServer(serve, say("RESOLVED"), pages=pages).backend(**options)
+        for name, (options, pages) in cases.items()
+    }
+    assert [row["passed"] for row in run(side_by_side(backends)).rows] == ["true"] * 5
 
 
 def test_a_sweep_runs_model_by_model(run, serve):

@@ -62,7 +62,8 @@ def test_ollama_counts_and_times_equal_the_servers_own(run, tapped):
 def test_ollama_never_truncates(run, ollama, place):
     backend = {"use": "ollama", "base_url": ollama.url, "context_window": 256} | SMALL
     # Each of the two prompts would fit alone, so Ollama's way out would be to drop the first.
-    prompts = {"draft": "pod " * (400 if place == "goal" else 120), "check": "pod " * 120}
+    words = "The pod is slow today. "
+    prompts = {"draft": words * (70 if place == "goal" else 20), "check": words * 20}
     row = run(incident(backend, {"use": "two-pass", "prompts": prompts}, **PATIENT)).row
     assert (row["outcome"], row["llm_calls"]) == ("limit", "0" if place == "goal" else "1")
 

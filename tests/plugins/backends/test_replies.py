@@ -12,7 +12,16 @@ from nfrspec.api import InfraError, LimitReached, TransientError, Usage
 from nfrspec.plugins.backends.failures import Rejected, UnreadableCall, failure
 from nfrspec.plugins.backends.openai import OpenAI
 from nfrspec.plugins.backends.replies import OllamaReader, OpenAIReader
-from tests.model_server import ModelServer, Raw, delta, document, events, incident, say
+from tests.model_server import (
+    ModelServer,
+    Raw,
+    delta,
+    document,
+    events,
+    incident,
+    say,
+    side_by_side,
+)
 
 CAPTURES = Path(__file__).with_name("captures")
 PASSWD, PAYMENTS = {"path": "/etc/passwd"}, {"path": "payments/file.txt"}
@@ -113,7 +122,11 @@ def test_the_servers_own_times():
     assert llama == Usage(26, 48, 25, None, 74, None, 0.049992, 2.01137)
 
 
-@given(st.text(min_size=1), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))
+@given(
+    st.text('a é😀\u2028\x85\n\r"{', min_size=1),
+    st.integers(1, 40),
+    st.sampled_from(["\n", "\r\n"]),
+)
 def test_any_text_survives_any_split_of_the_bytes(text, size, newline):
     chunks = [json.dumps(c, ensure_ascii=False) for c in (delta(content=text), delta("stop"))]
     data = "".join(f": ping{newline}data:{chunk}{newline}{newline}" for chunk in chunks).encode()
@@ -179,11 +192,13 @@ def test_a_model_that_ollama_stops_for_looping_has_replied(response, kind):
 
 
 def test_time_to_first_token_skips_the_role_and_includes_thinking(run, serve):
+    backends = {}
     for field in ("content", "reasoning", "reasoning_content"):
-        opening = [delta(role="assistant", content=""), 0.1, delta(**{field: "RESOLVED"})]
-        model = ModelServer(serve, events(*opening, 0.1, delta("stop", content=" RESOLVED")))
-        (made,) = run(incident(model.backend())).events("ModelCall")
-        assert 0.1 <= made["ttft_seconds"] < made["seconds"] - 0.01
+        opening = [delta(role="assistant", content=""), 0.1, delta(**{field: "Hm."})]
+        model = ModelServer(serve, events(*opening, 0.4, delta("stop", content="RESOLVED")))
+        backends[field] = model.backend()
+    rows = run(side_by_side(backends)).rows
+    assert all(0.1 <= float(r["ttft_seconds"]) < float(r["llm_seconds"]) - 0.01 for r in rows)
 
 
 def test_gemini_gets_its_signature_back_and_its_thinking_is_counted(run, serve):

@@ -50,23 +50,24 @@ def test_react_calls_tools_until_it_answers(run, serve):
     assert last_told(model, 1) == told
 
 
-@pytest.mark.parametrize(
-    ("reply", "words"),
-    [
-        (call("restart", "{not json"), "must be a JSON object"),
-        (call("restart", {}), "needs the key 'service'"),
-        (call("get alerts"), "did you mean 'get_alerts'"),
-        (say(""), "no readable tool call"),
-        (error(500, "error parsing tool call: raw='{'"), "unreadable tool call"),
-    ],
-)
-def test_a_malformed_call_goes_back_to_the_model_and_is_counted(run, serve, reply, words):
-    model = ModelServer(serve, reply, say("RESOLVED"))
+def test_a_malformed_call_goes_back_to_the_model_and_is_counted(run, serve):
+    mistakes = {
+        "must be a JSON object": call("restart", "{not json"),
+        "needs the key 'service'": call("restart", {}),
+        "did you mean 'get_alerts'": call("get alerts"),
+        "no readable tool call": say(""),
+        "unreadable tool call": error(500, "error parsing tool call: raw='{'"),
+    }
+    model = ModelServer(serve, *mistakes.values(), say("RESOLVED"))
     row = run(incident(model.backend())).row
-    assert (row["malformed_calls"], row["tool_errors"], row["llm_retries"]) == ("1", "1", "0")
-    assert words in last_told(model)["content"]
-    for sent in model.requests[1]["messages"][2].get("tool_calls", ()):  # Servers parse these.
-        assert sent["function"]["arguments"] == "{}" and " " not in sent["function"]["name"]
+    assert (row["malformed_calls"], row["tool_errors"], row["llm_retries"]) == ("5", "5", "0")
+    for number, words in enumerate(mistakes, 1):
+        assert words in last_told(model, number)["content"]
+    # Servers parse the calls in the history, and refuse the request if one is broken.
+    sent = [c["function"] for m in model.requests[-1]["messages"] for c in m.get("tool_calls", ())]
+    assert [(function["name"], function["arguments"]) for function in sent] == [
+        (name, "{}") for name in ("restart", "restart", "get_alerts")
+    ]
 
 
 def test_thinking_is_no_part_of_the_answer(run, serve):
