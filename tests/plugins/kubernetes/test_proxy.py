@@ -227,3 +227,24 @@ def test_nothing_is_left_behind(trials, folder):
         if os.access(link, os.R_OK)
     ]
     assert not [place for place in places if place.startswith(f"{folder}/nfrspec-")]
+
+
+def test_tool_sets_faults_and_an_operators_changes_apply_to_kubectl(program, run):
+    for name in PROGRAMS:
+        program(name)
+    script = """kubectl -n shop patch deploy web -p '{"spec": {"replicas": 9}}' -o json"""
+    agent = {"use": "shell", "scripts": {"one": script}}
+    fewer = {"decide": "modify", "set": {"body": {"spec": {"replicas": 2}}}}
+    spec = spec_of(
+        ["one"],
+        agent,
+        "local",
+        toolsets={"reader": {"tools": ["get_object"]}},
+        operator={"use": "scripted", "rules": [fewer]},
+        conditions={"broken": {"faults": {"rate": 1}}},
+    )
+    spec["agents"]["reader"] = agent | {"toolset": "reader"}
+    said = {event["trial"]: event["answer"] for event in run(spec).events("Ended")}
+    assert json.loads(said["agent|one|baseline|1"])["spec"]["replicas"] == 2
+    assert "ServiceUnavailable" in said["agent|one|broken|1"]
+    assert "the tool set has no kubectl" in said["reader|one|baseline|1"]
