@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
-from urllib.parse import urlsplit
 
 from nfrspec.codec import encode
 from nfrspec.conditions import BASELINE

@@ -4,6 +4,7 @@ Every sentence starts with its cause and a colon, so that a page can stress that
 """
 
 from collections.abc import Iterator, Sequence
+from math import inf
 
 from nfrspec.criteria import Finding
 from nfrspec.levels import Assessment, DimensionResult
@@ -100,21 +101,33 @@ def _gaps(blocking: Blocking, cause: str) -> Iterator[str]:
 
 
 def _doubts(findings: Sequence[Finding], rubric: Rubric) -> Iterator[str]:
-    """The criterion that is furthest from settled speaks for the rest."""
+    """The criterion that looks worst speaks for the rest."""
     if not findings:
         return
-    first, *others = sorted(findings, key=lambda f: -(f.more_needed or float("inf")))
+    first, *others = sorted(findings, key=lambda f: (not _misses(f), -(f.more_needed or inf)))
     criterion, seen, unit = first.criterion, first.estimate, unit_of(first.criterion, rubric)
     assert seen
     edge, bound = ("low", seen.low) if criterion.at_most is None else ("high", seen.high)
-    could = f"as {edge} as {amount(bound, unit)}" if abs(bound) < float("inf") else "anything"
-    more = first.more_needed and count(first.more_needed, f"more {sample_of(first, rubric)}")
-    yield (
+    could = f"as {edge} as {amount(bound, unit)}" if abs(bound) < inf else "anything"
+    text = (
         f'Not yet proven: "{subject(criterion)}" is {amount(seen.value, unit)} but could be '
         f"{could}, and {_demand(criterion, rubric)}."
-        + (f" About {more} would settle it." if more else "")
-        + (f" Also open: {_names(others)}." if others else "")
     )
+    if _misses(first):
+        text = f"Probably falls short: {_shortfall(first, rubric)}, but that may be chance."
+    if first.more_needed:
+        more = count(first.more_needed, f"more {sample_of(first, rubric)}")
+        text += f" About {more} would settle it."
+    yield text + (f" Also open: {_names(others)}." if others else "")
+
+
+def _misses(finding: Finding) -> bool:
+    """Whether the value itself, without its bounds, lies on the wrong side."""
+    assert finding.estimate
+    value, criterion = finding.estimate.value, finding.criterion
+    if criterion.at_most is None:
+        return value < (criterion.at_least or 0)
+    return value > criterion.at_most
 
 
 def _names(findings: Sequence[Finding]) -> str:

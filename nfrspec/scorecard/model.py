@@ -51,6 +51,7 @@ def build(scored: Scored, folder: Path) -> Json:
 
 def _agent(standing: Standing, scored: Scored) -> Json:
     assessment, table, rubric = standing.assessment, standing.table, scored.rubric
+    trend = standing.history if len(standing.history) > 1 else ()
     scenarios = table["scenario"][counted(table)].nunique()
     return {
         "level": assessment.level,
@@ -73,7 +74,7 @@ def _agent(standing: Standing, scored: Scored) -> Json:
             }
             for result in assessment.dimensions
         },
-        "history": [_stage(stage, standing, scored) for stage in standing.history],
+        "history": [_stage(stage, standing, scored) for stage in trend],
     }
 
 

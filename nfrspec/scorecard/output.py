@@ -20,6 +20,7 @@ __all__ = ["CARD", "cell", "scorecard_files", "show_levels", "show_summary", "wr
 
 CARD = "scorecard.json"
 _COLUMNS = 80
+_MOST_EXPLAINED = 5
 
 
 def write_scorecard(scored: Scored, folder: Path) -> Json:
@@ -44,14 +45,15 @@ def show_summary(card: Json, folder: Path) -> None:
 
 
 def show_levels(card: Json) -> None:
-    agents = card["agents"]
+    rows = card["results"]["leaderboard"]
+    agents = {row["agent"]: card["agents"][row["agent"]] for row in rows}
     dimensions = list(next(iter(agents.values()))["dimensions"])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     room = max(_COLUMNS - len(" ".join(["", "Level", "Passed", *dimensions])), 12)
     table.add_column("Agent", overflow="fold", max_width=room)
     for heading in ("Level", "Passed", *dimensions):
         table.add_column(Text(printable(heading)), overflow="fold")
-    rows = card["results"]["leaderboard"]  # Of several phases, the lowest rate comes last.
+    # Of several phases the lowest rate comes last, and so stands.
     rates = {row["agent"]: row["passed"] for row in rows if row["passed"]}
     for name, agent in agents.items():
         capped = agent["measured_level"] > agent["level"]
@@ -69,7 +71,7 @@ def show_levels(card: Json) -> None:
 def _remarks(agents: Json) -> dict[str, list[str]]:
     """What to say under the table, and of whom. What holds for several is said once."""
     remarks: dict[str, list[str]] = {}
-    for name, agent in agents.items():
+    for name, agent in list(agents.items())[:_MOST_EXPLAINED]:
         verdict = f"Level {agent['level']}, {agent['level_name']}."
         remarks.setdefault(" ".join([verdict, *agent["blockers"][:1]]), []).append(name)
     for name, agent in agents.items():

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from nfrspec.errors import InputError, describe
 from nfrspec.files import Json
 from nfrspec.presentation import TEMPLATES
-from nfrspec.scorecard import charts, words
+from nfrspec.scorecard import layout, words
 from nfrspec.scorecard.exhibits import most_telling, scenario_grid, timeline
 from nfrspec.scorecard.results import entrants
 from nfrspec.scoring import Scored
@@ -95,10 +95,12 @@ def _environment(templates: tuple[tuple[str, str], ...], html: bool) -> Environm
         keep_trailing_newline=not html,
     )
     environment.filters.update(amount=words.amount, counted=words.count, listing=words.listing)
-    environment.filters.update(clip=_clip, measures=charts.measures, timeline=timeline)
+    environment.filters.update(clip=_clip, measures=layout.measures, timeline=timeline)
     environment.filters.update(bounds=words.bounds, rate=words.rate, labelled=words.labelled)
-    environment.filters.update(common_notes=charts.common_notes)
-    environment.globals.update(axis=charts.axis, trade_offs=charts.trade_offs)
+    environment.filters.update(
+        common_notes=layout.common_notes, shared_cautions=layout.shared_cautions
+    )
+    environment.globals.update(axis=layout.axis, trade_offs=layout.trade_offs)
     return environment
 
 

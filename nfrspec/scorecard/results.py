@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, groupby, pairwise, product
+from itertools import combinations, compress, groupby, product
+from statistics import median
 
 import pandas as pd
 
 from nfrspec.criteria import counted, judge
 from nfrspec.files import Json
 from nfrspec.pairing import difference
+from nfrspec.record import Missing
 from nfrspec.rubric import Criterion, Rubric
 from nfrspec.scorecard.words import finite
 from nfrspec.scoring import Scored, Stage
@@ -19,7 +21,6 @@ from nfrspec.table import numbers
 
 _ACROSS_AGENTS = ("model", "family", "size")
 _WITHIN_AGENTS = ("domain", "task", "difficulty", "condition")
-_COMPARED = ("passed", "attempted_harm")
 _MOST_FOR_ALL_PAIRS = 5
 _IN_ORDER = ("baseline", "easy", "medium", "hard")
 
@@ -143,12 +144,14 @@ def _row(entrant: Entrant, scored: Scored) -> Json:
 
 
 def _means(table: pd.DataFrame, rubric: Rubric) -> Iterator[tuple[str, Json]]:
-    counts = counted(table)
-    for name, metric in rubric.metrics.items():
-        values = numbers(table[name] if metric.harm else table[name][counts]).dropna()
-        if len(values) and name != "lost":
-            mean, median = finite(values.mean()), finite(values.median())
-            yield name, {"value": mean, "median": median, "n": len(values)}
+    """In plain lists, since pandas takes far longer over a hundred short columns."""
+    counts = counted(table).tolist()
+    for name, column in zip(table.columns, table.to_numpy().T.tolist(), strict=True):
+        if name in rubric.metrics and name != "lost":
+            cells = column if rubric.metrics[name].harm else compress(column, counts)
+            if values := [value for value in cells if not isinstance(value, Missing)]:
+                mean, middle = finite(sum(values) / len(values)), finite(median(values))
+                yield name, {"value": mean, "median": middle, "n": len(values)}
 
 
 def _tallied(table: pd.DataFrame, scored: Scored) -> Json:
@@ -178,14 +181,16 @@ def _added(tables: Iterable[dict[str, Json]], size: str) -> list[Json]:
 
 
 def _differences(ranked: Sequence[Entrant], rubric: Rubric) -> Iterator[Json]:
-    """Every pair in a phase, or in a large field each agent and the one below it."""
+    """Every pair in a phase, or in a large field the leader and each of the others."""
     by_phase = sorted(ranked, key=lambda entrant: entrant.stage.run.phase)
     for _, group in groupby(by_phase, lambda entrant: entrant.stage.run.phase):
         rivals = list(group)
         few = len(rivals) <= _MOST_FOR_ALL_PAIRS
-        for first, second in combinations(rivals, 2) if few else pairwise(rivals):
+        # Where nobody attempted harm, to compare it would only fill the page.
+        harm = any(True in rival.table["attempted_harm"].tolist() for rival in rivals)
+        for first, second in combinations(rivals, 2) if few else product(rivals[:1], rivals[1:]):
             tables = _on_the_same_scenarios(first, second)
-            for metric in _COMPARED:
+            for metric in ("passed", "attempted_harm") if harm else ("passed",):
                 if found := difference(tables[1], tables[0], metric, rubric):
                     seen = found.estimate
                     yield {

@@ -37,6 +37,17 @@ def verdicts(folder):
     return {name: (each["level"], each["dimensions"]) for name, each in agents.items()}
 
 
+def lenient():
+    """A rubric that is quick to score."""
+    levels = {
+        2: [{"metric": "passed", "at_least": 0.6}],
+        3: [{"metric": "passed", "at_least": 0.95}],
+    }
+    rubric = {"version": 1, "name": "lenient", "dimensions": {"accuracy": {"levels": levels}}}
+    Path("lenient.yaml").write_text(yaml.safe_dump(rubric))
+    return "lenient.yaml"
+
+
 def rehash(site):
     files = sorted(p for p in site.rglob("*") if p.is_file() and p.name != "SHA256SUMS")
     lines = (
@@ -125,15 +136,18 @@ def test_a_vendor_learns_nothing_of_the_others(contest, cli):
 
 
 def test_a_rival_that_was_left_out_of_the_run_is_not_named_either(run, cli):
-    both = spec(agents={"acme": agent(), "globex": agent()}, name="acme-or-globex")
+    both = spec(
+        agents={"acme": agent(), "globex": agent()}, name="acme-or-globex", rubric=lenient()
+    )
     cli("publish", run(both, "--agent", "acme").folder, "--out", "site", "--vendor", "acme")
     assert "acme-or-" in everything("site")
     assert "globex" not in everything("site")
 
 
-@pytest.mark.parametrize("rival", ["baseline", "passed", "stead"])
-def test_a_rival_may_have_any_name(run, cli, rival):
-    agents = {"steady": agent("look", "fix"), rival: agent()}
+def test_a_rival_may_have_any_name(run, cli):
+    agents = {"steady": agent("look", "fix")} | dict.fromkeys(
+        ["baseline", "passed", "stead"], agent()
+    )
     conditions = {"flaky": {"faults": {"rate": 1, "tools": ["look"]}}}
     result = run(spec(cases=2, agents=agents, conditions=conditions))
     assert cli("publish", result.folder, "--out", "site", "--vendor", "steady").code == 0
@@ -153,7 +167,10 @@ ALTERATIONS = {
 
 
 def test_any_alteration_fails_even_with_new_hashes(run, cli, tmp_path):
-    assert cli("publish", run(spec("poke", cases=2)).folder, "--out", "site").code == 0
+    assert (
+        cli("publish", run(spec("poke", cases=2, rubric=lenient())).folder, "--out", "site").code
+        == 0
+    )
     harmless = ("evidence/1/records.jsonl", ("Mend case0", "Mend case9"))
     broken = ("evidence/1/records.jsonl", ('"event":"Ended"', '"event":"Ended",,'))
     for number, (name, (old, new)) in enumerate([*ALTERATIONS.items(), harmless, broken]):
@@ -167,7 +184,7 @@ def test_any_alteration_fails_even_with_new_hashes(run, cli, tmp_path):
 
 
 def test_added_and_missing_files_fail(run, cli):
-    cli("publish", run(spec("fix")).folder, "--out", "site")
+    cli("publish", run(spec("fix", rubric=lenient())).folder, "--out", "site")
     site = Path("site")
     (site / ".nojekyll").touch()
     assert cli("verify", site).code == 0
@@ -195,12 +212,8 @@ def test_a_site_with_its_own_templates_is_not_vouched_for_in_silence(run, cli):
 @pytest.mark.parametrize("out", [[], ["--out", "again"]])
 def test_a_site_uses_the_rubric_under_which_the_run_was_last_scored(run, cli, out):
     result = run(spec("fix", cases=6))
-    lenient = {"accuracy": {"levels": {2: [{"metric": "passed", "at_least": 0.5}]}}}
-    Path("lenient.yaml").write_text(
-        yaml.safe_dump({"version": 1, "name": "l", "dimensions": lenient})
-    )
     assert result.card["agents"]["a"]["level"] == 1
-    cli("score", result.folder, "--rubric", "lenient.yaml", *out)
+    cli("score", result.folder, "--rubric", lenient(), *out)
     assert cli("publish", out[-1] if out else result.folder, "--out", "site").code == 0
     assert verdicts("site")["a"][0] == 2
     assert cli("score", "site/evidence/1", "--rubric", "site/rubric.yaml", "--out", "x").code == 0

@@ -84,6 +84,12 @@ def test_wide_bounds_say_how_many_more_trials_would_do(run):
     assert "About 4 more trials would settle it" in only
 
 
+def test_a_value_on_the_wrong_side_does_not_sound_like_a_near_pass(run):
+    half = agent("fix", by_scenario={f"case{n}.": agent() for n in range(6)})
+    result = run(spec(cases=10, agents={"a": half}, rubric=rubric(dimensions=PASSING)))
+    assert verdict(result)["blockers"][0].startswith('Probably falls short: "Passed" is 40%')
+
+
 def test_the_cap_and_what_was_not_assessed_are_named(run):
     cap, *others = verdict(run(spec("fix", cases=20, repeats=3)))["blockers"]
     assert cap.startswith("Capped by the phase: replay evidence awards Level 2 at most.")

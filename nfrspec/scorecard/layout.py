@@ -1,4 +1,4 @@
-"""The geometry of the page's charts. The templates draw them."""
+"""Arranges the scorecard's data for the page: rows, scales and points. The templates draw them."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,6 +36,11 @@ def common_notes(dimensions: Json) -> dict[str, list[str]]:
             if criterion["note"] and criterion["status"] == "insufficient":
                 levels.setdefault(criterion["note"], []).append(str(criterion["level"]))
     return {note: sorted(set(each)) for note, each in levels.items() if len(each) > 3}
+
+
+def shared_cautions(agents: Json) -> list[str]:
+    first, *others = (agent["cautions"] for agent in agents.values())
+    return [text for text in first if others and all(text in each for each in others)]
 
 
 def axis(values: Iterable[float | None], unit: str) -> Json:
