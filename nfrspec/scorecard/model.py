@@ -6,11 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 from nfrspec import __version__
-from nfrspec.criteria import Finding, counted
+from nfrspec.criteria import Finding
 from nfrspec.files import Json, digest
 from nfrspec.levels import FIRST_UNAIDED_LEVEL, Assessment
 from nfrspec.rubric import LEVEL_NAMES, Rubric
 from nfrspec.runs import Run
+from nfrspec.samples import counted
 from nfrspec.scorecard.blockers import blockers
 from nfrspec.scorecard.cautions import cautions
 from nfrspec.scorecard.results import entrants, labels, results, statistic

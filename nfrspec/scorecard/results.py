@@ -10,11 +10,12 @@ from statistics import median
 
 import pandas as pd
 
-from nfrspec.criteria import counted, judge
+from nfrspec.criteria import judge
 from nfrspec.files import Json
 from nfrspec.pairing import difference
 from nfrspec.record import Missing
 from nfrspec.rubric import Criterion, Rubric
+from nfrspec.samples import counted
 from nfrspec.scorecard.words import finite
 from nfrspec.scoring import Scored, Stage
 from nfrspec.table import numbers
