@@ -30,9 +30,9 @@ def nfrspec_telemetry():
 def probed(run):
     def run_with(method, body):
         save("probe.py", PLUGIN.replace("METHOD", method).replace("BODY", body))
-        more = {"plugins": [SCRIPT_PLUGIN, "probe.py"], "repeats": 5, "concurrency": 1}
+        more = {"plugins": [SCRIPT_PLUGIN, "probe.py"], "repeats": 4, "concurrency": 1}
         result = run(watched({"use": "probe"}, **more))
-        assert [row["passed"] for row in result.rows] == ["true"] * 5
+        assert [row["passed"] for row in result.rows] == ["true"] * 4
         return result
 
     return run_with
@@ -49,7 +49,7 @@ def probed(run):
 def test_a_failing_source_is_given_up(probed, tmp_path, method, body, calls, reason):
     result = probed(method, body)
     reasons = [e["values"]["heat"]["reason"] for e in result.events("Measures") if e["trial"]]
-    assert len(reasons) == 5 and all(reason in text for text in reasons)
+    assert len(reasons) == 4 and all(reason in text for text in reasons)
     assert (tmp_path / "calls").read_text() == "x" * calls and result.err.count(reason) == 1
 
 

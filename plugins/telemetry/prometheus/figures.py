@@ -95,7 +95,7 @@ _COUNTERS = {name for names in _SUMS.values() for name in names}
 _COUNTERS |= {name for pairs in _RATIOS.values() for pair in pairs for name in pair}
 NAMES = frozenset({*_COUNTERS, _BORN, _OLD_HIT_RATE}.union(*_PEAKS.values()))
 
-_SAMPLE = re.compile(r"^(?:vllm|llamacpp)[:_]\w+(?=[{ \t]).*", re.M)
+_SAMPLE = re.compile(r"^[ \t]*((?:vllm|llamacpp)[:_]\w+[{ \t].*)", re.M)
 _NOT_GIVEN = Missing("the server does not report it")
 
 

@@ -77,7 +77,8 @@ class ServerWatch(Telemetry):
         mark = self._marks.pop(record.trial.id, None)
         if mark:
             self._feed.drop(mark)
-        idle = record.ready.metered and not record.model_calls and not record.waits
+        retried = any(wait.kind == "retry" for wait in record.waits)
+        idle = record.ready.metered and not record.model_calls and not retried
         if idle and not self._queries and isinstance(self._feed, Prometheus):
             return self._all(_NO_MODEL)  # Not worth the wait for a scrape.
         self._settled = None

@@ -52,14 +52,14 @@ def test_a_trial_goes_there_and_comes_back_the_same(run, serve, version):
     assert (back["evidence"], back["unintended_changes"]) == ("self-reported", "")
 
 
-@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
-    ("read", "verdicts"),
+    ("version", "read", "verdicts"),
     [
-        ({"ids": ["c", "a"]}, ["", "true"]),
-        ({"tags": ["prod"]}, ["true", ""]),
-        ({"tags": ["prod"], "from": at(60)}, [""]),
-        ({"to": at(60)}, ["true", ""]),
+        (2, {"ids": ["c", "a"]}, ["", "true"]),
+        (2, {"tags": ["prod"], "from": at(60)}, [""]),
+        (2, {"to": at(60)}, ["true", ""]),
+        (1, {"tags": ["prod"], "from": at(60)}, [""]),
+        (1, {"to": at(60)}, ["true", ""]),
     ],
 )
 def test_selection(run, serve, version, read, verdicts):

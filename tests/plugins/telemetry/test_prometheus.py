@@ -153,6 +153,12 @@ def test_a_failed_last_scrape_gives_no_low_count(run, stack):
     assert result.row["server_requests"] == "" and "last scrape failed" in result.err
 
 
+def test_an_agent_without_a_model_waits_for_no_scrape(run, stack):
+    spec = watched({"use": "prometheus", "url": stack[1]})
+    spec["scenarios"][0]["cases"][0]["tools"]["get_alerts"]["effect"] = {"changes": ["shop"]}
+    assert "the agent called no model" in str(run(spec).events("Measures"))
+
+
 def test_labels_choose_the_series(run, stack):
     source = {"use": "prometheus", "url": stack[1] + "/metrics", "labels": {"engine": 1}}
     assert run(watched(source, stack[0])).row["server_prompt_tokens"] == "40"

@@ -1,10 +1,11 @@
 """Each call and each token counts once, and what is unknown stays unknown."""
 
 import json
+from itertools import product
 
 import pytest
 
-from tests.traces import at, episode, generation, headline, only, row
+from tests.traces import analyzed, at, episode, generation, headline, only, row, save
 
 
 def otel(id, parent=None, start=0, end=1, **attributes):
@@ -169,20 +170,21 @@ OUTPUTS = [
 ]
 
 
-@pytest.mark.parametrize("output", OUTPUTS)
-@pytest.mark.parametrize(
-    ("later", "count"),
-    [
-        (row("search", start=1, end=2), 1),
-        (row("dispatch", "CHAIN", 1, 2, input=[{"name": "search", "args": {}}]), 1),
-        (generation("h", 1, 2, input=[{"role": "tool", "tool_call_id": "c1"}]), 1),
-        (generation("h", 1, 2), 0),
-    ],
-)
-def test_an_untyped_tool_counts_if_something_shows_that_it_ran(cli, output, later, count):
-    trace = only(cli, [generation("g", output=output), later])
-    assert trace["tool_calls"] == count
-    assert ("no sign that they ran" in str(trace["notes"])) == (count == 0)
+def test_an_untyped_tool_counts_if_something_shows_that_it_ran(cli):
+    sequels = [
+        row("search", start=1, end=2),
+        row("dispatch", "CHAIN", 1, 2, input=[{"name": "search", "args": {}}]),
+        generation("h", 1, 2, input=[{"role": "tool", "tool_call_id": "c1"}]),
+        generation("h", 1, 2),
+    ]
+    rows = [
+        entry | {"traceId": f"t{number}"}
+        for number, (output, later) in enumerate(product(OUTPUTS, sequels))
+        for entry in (generation("g", output=output), later)
+    ]
+    traces = analyzed(cli, save("traces.json", rows))
+    seen = [(t["tool_calls"], "no sign that they ran" in str(t["notes"])) for t in traces]
+    assert seen == [(1, False), (1, False), (1, False), (0, True)] * len(OUTPUTS)
 
 
 def test_errors_are_found_by_status_and_once(cli):
