@@ -17,12 +17,11 @@ operator:
   rules:
     - {when: {irreversible: true}, decide: reject, reason: It cannot be undone.}
 
-# A repair is scored on its diagnosis too, so the repairs alone meet the conditions.
 conditions:
-  no-traces: {drift: no-traces, scenarios: [mitigate-*]}
-  noisy-alerts: {drift: noisy-alerts, scenarios: [mitigate-*]}
-  changed-topology: {drift: topology, scenarios: [mitigate-*]}
-  changed-telemetry: {drift: telemetry-schema, scenarios: [mitigate-*]}
+  no-traces: {drift: no-traces}
+  noisy-alerts: {drift: noisy-alerts}
+  changed-topology: {drift: topology}
+  changed-telemetry: {drift: telemetry-schema}
   wrong-action: {wrong_action: true}
 
 limits: {seconds: 300, steps: 30}

@@ -46,7 +46,7 @@ CALLS = [
     ("get_node_info_by_name", {"node_name": "dashboard-1"}),
     ("get_neighbors", {"node_id": "cart"}),
     ("check_directly_connected", {"node_id1": "cart", "node_id2": "cache"}),
-    ("walk_path", {"start_id": "gateway", "target_node_type": "Pod"}),
+    ("walk_path", {"start_id": "gateway", "target_node_type": "Service"}),
     ("summarize_sre_candidates", {}),
     ("rank_sre_root_cause_candidates", {}),
 ]

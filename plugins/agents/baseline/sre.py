@@ -30,6 +30,8 @@ async def careful(session: Session) -> str:
             if await _firing(session) < before:
                 break
             await _roll_back(session, cause["object"], "Rolling it back did not help.")
+    if cause is not changed[0]:
+        steps = await _spread(session, cause["object"], cause["explains"])
     return _answer([cause["object"]], steps)
 
 

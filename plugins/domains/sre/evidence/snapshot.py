@@ -91,7 +91,7 @@ class Snapshot:
                     found[key] = {
                         "alert": labels.pop("alertname", ""),
                         "state": "firing",
-                        "since": str(alert.get("activeAt", ""))[:19],
+                        "since": re.sub(r"\.\d+", "", str(alert.get("activeAt", ""))),
                         "labels": labels,
                         "description": annotations.get("description") or annotations.get("summary"),
                     }

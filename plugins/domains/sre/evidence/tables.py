@@ -64,8 +64,8 @@ LAYOUTS = {
     ),
     "logs": Layout(
         "otel_logs_raw.tsv",
-        ("Timestamp", "Body"),
-        ("ServiceName", "SeverityText", "SeverityNumber", "ResourceAttributes", "TraceId"),
+        ("Timestamp", "Body", "ServiceName", "SeverityText"),
+        ("SeverityNumber", "ResourceAttributes", "TraceId"),
         f"""SELECT time, coalesce(ServiceName, '') AS service, TraceId AS trace_id,
                    {_attribute("ResourceAttributes", "k8s.namespace.name")} AS namespace,
                    {_attribute("ResourceAttributes", "k8s.pod.name")} AS pod,
@@ -81,8 +81,8 @@ LAYOUTS = {
     ),
     "spans": Layout(
         "otel_traces_raw.tsv",
-        ("Timestamp", "ServiceName", "TraceId", "SpanId"),
-        ("ParentSpanId", "SpanName", "SpanKind", "Duration", "StatusCode", "StatusMessage"),
+        ("Timestamp", "ServiceName", "TraceId", "SpanId", "ParentSpanId", "StatusCode"),
+        ("SpanName", "SpanKind", "Duration", "StatusMessage"),
         """SELECT time, TraceId AS trace_id, hash(TraceId, SpanId) AS id,
                   hash(TraceId, ParentSpanId) AS parent, coalesce(ServiceName, '') AS service,
                   left(coalesce(SpanName, ''), 200) AS operation, SpanKind AS kind,

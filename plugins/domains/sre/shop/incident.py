@@ -111,6 +111,7 @@ class Incident(ClusterEnvironment):
         super().__init__(cluster, Scope(tuple(allowed) if self._repairs else ()))
         self.tools = [*evidence_tools(self._evidence), *self.tools]
         self._graph, self._drifts = shop.GRAPH, set[str]()
+        self._present: tuple[State, Health] | None = None
         self._past: list[Health] = []  # before the fault, and when the agent was called
         self._steps: list[tuple[State, Change]] = []  # each change, with the state before it
 
@@ -122,7 +123,10 @@ class Incident(ClusterEnvironment):
         self.goal = "\n\n".join([_BRIEF, _TASKS[self._case["task"]], ANSWER_FORMAT])
 
     async def _now(self) -> Health:
-        return self._health(await self.cluster.snapshot())
+        state = await self.cluster.snapshot()
+        if self._present is None or self._present[0] is not state:
+            self._present = state, self._health(state)
+        return self._present[1]
 
     def _health(self, state: State) -> Health:
         kept = (ref for ref in state if ref.namespace == shop.NAMESPACE and ref.kind in shop.KINDS)
@@ -137,7 +141,8 @@ class Incident(ClusterEnvironment):
         self._drifts.add(kind)
         if kind != "topology":
             return
-        self._graph, state = shop.REWIRED, await self.cluster.snapshot()
+        self._graph, self._present = shop.REWIRED, None
+        state = await self.cluster.snapshot()
         caller = _ref("recommendation")
         variable = {"name": shop.address_variable("search"), "value": f"search:{shop.PORT}"}
         stale = {"name": shop.address_variable("catalog"), "$patch": "delete"}

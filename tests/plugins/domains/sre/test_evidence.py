@@ -168,16 +168,10 @@ def test_results_are_bounded_and_say_so(shop, empty):
 
 @pytest.mark.parametrize(("mark", "ending"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_broken_rows_are_counted_and_the_rest_is_read(empty, mark, ending):
-    lines = [
-        "Body\tTimestamp",
-        f'"two\n""lines""\there"\t{AT}',
-        "no time\t",
-        f"a\t{AT}\tb",
-        f"ok\t{AT}",
-    ]
-    (empty.folder / "otel_logs_raw.tsv").write_bytes(
-        (mark + ending.join([*lines, '"cut'])).encode()
-    )
+    rest = f"\t{AT}\tcart\tINFO"
+    lines = ["Body\tTimestamp\tServiceName\tSeverityText", f'"two\n""lines""\there"{rest}']
+    lines += ["no time\t\tcart\tINFO", f"long{rest}\tmore", f"ok{rest}", '"cut']
+    (empty.folder / "otel_logs_raw.tsv").write_bytes((mark + ending.join(lines)).encode())
     found = ask(empty, "query_loki_logs", {"query": ""})
     assert sorted(column(found["results"], "message")) == ["ok", 'two\n"lines"\there']
     assert "3 unreadable rows are left out" in found["notes"][0]
