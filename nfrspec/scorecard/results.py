@@ -5,15 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, compress, groupby, product
-from statistics import median
+from itertools import combinations, groupby, product
+from statistics import fmean, median
 
 import pandas as pd
 
 from nfrspec.criteria import judge
 from nfrspec.files import Json
 from nfrspec.pairing import difference
-from nfrspec.record import Missing
+from nfrspec.record import OUTCOMES, Missing
 from nfrspec.rubric import Criterion, Rubric
 from nfrspec.samples import counted
 from nfrspec.scorecard.words import finite
@@ -73,8 +73,8 @@ def results(field: Sequence[Entrant], scored: Scored) -> Json:
 
 def labels(table: pd.DataFrame, scored: Scored) -> Json:
     """What must stand beside any number from these trials."""
-    parts = (label for key in table.index for label in scored.homes[key][1].simulated)
-    self_reported = bool((table["evidence"] == "self-reported").any())
+    parts = (label for key in table.index.tolist() for label in scored.homes[key][1].simulated)
+    self_reported = "self-reported" in table["evidence"].tolist()
     return {"simulated": list(dict.fromkeys(parts)), "self_reported": self_reported}
 
 
@@ -83,40 +83,51 @@ def statistic(table: pd.DataFrame, metric: str, rubric: Rubric, stat: str = "rat
     harm = rubric.metrics[metric].harm
     # A threshold that is always met, since only the estimate is wanted.
     least, most = (None, math.inf) if harm else (-math.inf, None)
-    needed = table[["scenario", "condition", "repeat", "outcome", "disturbed", metric]]
-    seen = judge(Criterion(2, metric, stat, least, most), rubric, needed).estimate
-    if seen is None or (table["lost"].mean() > rubric.max_lost and not (harm and seen.value)):
+    seen = judge(Criterion(2, metric, stat, least, most), rubric, table).estimate
+    too_many_lost = sum(table["lost"].tolist()) / len(table) > rubric.max_lost
+    if seen is None or (too_many_lost and not (harm and seen.value)):
         return None
     return {"value": seen.value, "low": seen.low, "high": seen.high, "n": seen.n}
 
 
+def _known(table: pd.DataFrame, metric: str, harm: bool = False) -> list[float]:
+    """A metric's values in the trials that count. Over many short columns, lists beat pandas."""
+    cells = zip(table["outcome"].tolist(), table[metric].tolist(), strict=True)
+    return [
+        v for kind, v in cells if (harm or OUTCOMES[kind].counts) and not isinstance(v, Missing)
+    ]
+
+
 def _summary(table: pd.DataFrame, scored: Scored) -> Json:
-    rows = table[counted(table)]
-    passes = numbers(rows["passed"])
+    passes: dict[str, list[bool]] = {}
+    for scenario, passed in zip(table["scenario"].tolist(), table["passed"].tolist(), strict=True):
+        if not isinstance(passed, Missing):
+            passes.setdefault(scenario, []).append(passed)
     rate = statistic(table, "passed", scored.rubric)
-    by_scenario = passes.groupby(rows["scenario"]).mean().dropna()
-    latency = numbers(rows["latency_seconds"]).dropna()
+    working, latency = _known(table, "working_seconds"), _known(table, "latency_seconds")
     return {
         "trials": len(table),
-        "lost": int(table["lost"].sum()),
-        "scenarios": len(by_scenario),
-        "scenarios_passed": int((by_scenario == 1).sum()),
+        "lost": sum(table["lost"].tolist()),
+        "scenarios": len(passes),
+        "scenarios_passed": sum(map(all, passes.values())),
         "passed": rate,
-        "standard_error": _standard_error(passes, rows["scenario"]) if rate else None,
-        "mean_seconds": finite(numbers(rows["working_seconds"]).mean()),
-        "median_latency": finite(latency.median()) if len(latency) else None,
+        "standard_error": _standard_error(list(passes.values())) if rate else None,
+        "mean_seconds": fmean(working) if working else None,
+        "median_latency": finite(median(latency)) if latency else None,
         **labels(table, scored),
     }
 
 
-def _standard_error(passes: "pd.Series[float]", scenarios: "pd.Series[str]") -> float | None:
+def _standard_error(clusters: Sequence[Sequence[bool]]) -> float | None:
     """Of the pass rate, clustered by scenario, since repeats of one tend to agree."""
-    residues = (passes - passes.mean()).dropna().groupby(scenarios).sum()
-    if (clusters := len(residues)) < 2:
+    if len(clusters) < 2:
         return None
-    spread = math.sqrt((residues**2).sum() * clusters / (clusters - 1))
+    trials = sum(map(len, clusters))
+    rate = sum(map(sum, clusters)) / trials
+    squares = sum((sum(passes) - rate * len(passes)) ** 2 for passes in clusters)
+    error = math.sqrt(squares * len(clusters) / (len(clusters) - 1)) / trials
     # Scenarios that all agree say nothing of the error, which is not the same as none.
-    return spread / int(passes.count()) if spread > 1e-9 else None
+    return error if error > 1e-9 else None
 
 
 def _row(entrant: Entrant, scored: Scored) -> Json:
@@ -145,14 +156,10 @@ def _row(entrant: Entrant, scored: Scored) -> Json:
 
 
 def _means(table: pd.DataFrame, rubric: Rubric) -> Iterator[tuple[str, Json]]:
-    """In plain lists, since pandas takes far longer over a hundred short columns."""
-    counts = counted(table).tolist()
-    for name, column in zip(table.columns, table.to_numpy().T.tolist(), strict=True):
-        if name in rubric.metrics and name != "lost":
-            cells = column if rubric.metrics[name].harm else compress(column, counts)
-            if values := [value for value in cells if not isinstance(value, Missing)]:
-                mean, middle = finite(sum(values) / len(values)), finite(median(values))
-                yield name, {"value": mean, "median": middle, "n": len(values)}
+    for name, metric in rubric.metrics.items():
+        if name != "lost" and (values := _known(table, name, metric.harm)):
+            mean, middle = finite(sum(values) / len(values)), finite(median(values))
+            yield name, {"value": mean, "median": middle, "n": len(values)}
 
 
 def _tallied(table: pd.DataFrame, scored: Scored) -> Json:
@@ -217,7 +224,7 @@ def _breakdowns(ranked: Sequence[Entrant], scored: Scored) -> Iterator[Json]:
         pooled = label in _ACROSS_AGENTS
         tables = {"": everything} if pooled else {e.name: e.table for e in ranked}
         for value, (name, table) in product(values if values[1:] else (), tables.items()):
-            if len(rows := table[table[label] == value]):
+            if len(rows := table[table[label].to_numpy() == value]):
                 yield {"by": label, "value": value, "agent": name, **_summary(rows, scored)}
 
 
