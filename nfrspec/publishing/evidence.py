@@ -21,6 +21,7 @@ from nfrspec.record import (
 )
 from nfrspec.runs import Run
 from nfrspec.scorecard.model import suite_hash
+from nfrspec.scorecard.words import count
 from nfrspec.scoring import Scored, known_metrics
 from nfrspec.store import RECORDS, WHOLE_RUN, create_run
 
@@ -133,9 +134,11 @@ def _whole_run(run: Run, censor: Censor, vendor: str | None) -> Iterator[Event]:
     for name, version in run.engines.items():
         if fits(f"{name} {version}"):
             yield censor.all(Engine(name, version))
-    for note in run.notes:
-        if note not in run.manifest.get("notes", ()) and fits(note):
-            yield Note(censor.text(note))
+    # A note on the inputs may quote an answer, unless the run has only imported evidence.
+    on_inputs = run.manifest.get("notes", ()) if run.manifest.get("scenarios") else ()
+    yield from (Note(censor.text(n)) for n in run.notes if n not in on_inputs and fits(n))
+    if on_inputs and not shared:
+        yield Note(f"Withheld from this copy: {count(len(on_inputs), 'note')} on the inputs.")
     for values in () if shared else run.measures:
         yield copy_measures(values, censor)
 

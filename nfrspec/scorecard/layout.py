@@ -33,7 +33,7 @@ def common_notes(dimensions: Json) -> dict[str, list[str]]:
     levels: dict[str, list[str]] = {}
     for dimension in dimensions.values():
         for criterion in dimension["criteria"]:
-            if criterion["note"] and criterion["status"] == "insufficient":
+            if criterion["scarce"]:
                 levels.setdefault(criterion["note"], []).append(str(criterion["level"]))
     return {note: sorted(set(each)) for note, each in levels.items() if len(each) > 3}
 

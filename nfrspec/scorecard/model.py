@@ -15,7 +15,7 @@ from nfrspec.samples import counted
 from nfrspec.scorecard.blockers import blockers
 from nfrspec.scorecard.cautions import cautions
 from nfrspec.scorecard.results import entrants, labels, results, statistic
-from nfrspec.scorecard.words import amount, count, finite, sample_of, subject, unit_of
+from nfrspec.scorecard.words import amount, count, finite, listing, sample_of, subject, unit_of
 from nfrspec.scoring import Scored, Stage, Standing
 from nfrspec.store import MANIFEST, RECORDS
 
@@ -53,13 +53,12 @@ def build(scored: Scored, folder: Path) -> Json:
 def _agent(standing: Standing, scored: Scored) -> Json:
     assessment, table, rubric = standing.assessment, standing.table, scored.rubric
     trend = standing.history if len(standing.history) > 1 else ()
-    scenarios = table["scenario"][counted(table)].nunique()
     return {
         "level": assessment.level,
         "level_name": rubric.level_names[assessment.level],
         "measured_level": assessment.measured_level,
         "blockers": blockers(assessment, rubric),
-        "certainty": _certainty(assessment, rubric, int(counted(table).sum()), scenarios),
+        "certainty": _certainty(standing, rubric),
         "cautions": list(cautions(table, scored)),
         "version": standing.history[-1].version,
         "trials": len(table),
@@ -79,8 +78,17 @@ def _agent(standing: Standing, scored: Scored) -> Json:
     }
 
 
-def _certainty(assessment: Assessment, rubric: Rubric, trials: int, scenarios: int) -> str:
-    basis = f"{count(trials, 'trial')} of {count(scenarios, 'scenario')}"
+def _basis(stage: Stage, with_phase: bool) -> str:
+    scenarios = stage.table["scenario"][counted(stage.table)]
+    text = count(len(scenarios), "trial")
+    if stage.run.manifest.get("scenarios", True):  # What is imported has none.
+        text += f" of {count(scenarios.nunique(), 'scenario')}"
+    return f"{text} from {stage.run.phase}" if with_phase else text
+
+
+def _certainty(standing: Standing, rubric: Rubric) -> str:
+    assessment, stages = standing.assessment, standing.current
+    basis = listing([_basis(stage, len(stages) > 1) for stage in stages])
     sure, goal = amount(rubric.confidence, "share"), assessment.level + 1
     if assessment.level > 1:
         earned = [f for f in assessment.findings if f.criterion.level < goal and f.status == "met"]
@@ -121,6 +129,7 @@ def _criterion(finding: Finding, rubric: Rubric) -> Json:
         "applies": finding.applies or not criterion.if_applicable,
         "unaided": criterion.level >= FIRST_UNAIDED_LEVEL,
         "note": finding.note,
+        "scarce": finding.scarce,
         "more_needed": finding.more_needed,
         "against": len(finding.against),
         "attestation": finding.attestation,

@@ -20,6 +20,7 @@ __all__ = ["CARD", "cell", "scorecard_files", "show_levels", "show_summary", "wr
 
 CARD = "scorecard.json"
 _COLUMNS = 80
+_NARROWEST_NAME = 12
 _MOST_EXPLAINED = 5
 
 
@@ -49,9 +50,13 @@ def show_levels(card: Json) -> None:
     agents = {row["agent"]: card["agents"][row["agent"]] for row in rows}
     dimensions = list(next(iter(agents.values()))["dimensions"])
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    room = max(_COLUMNS - len(" ".join(["", "Level", "Passed", *dimensions])), 12)
+    headings = ["Level", "Passed", *dimensions]
+    if len(" ".join(headings)) >= _COLUMNS - _NARROWEST_NAME:
+        width = max((_COLUMNS - _NARROWEST_NAME) // len(headings) - 1, 6)
+        headings = [heading[:width] for heading in headings]
+    room = max(_COLUMNS - len(" ".join(headings)) - 2, _NARROWEST_NAME - 2)
     table.add_column("Agent", overflow="fold", max_width=room)
-    for heading in ("Level", "Passed", *dimensions):
+    for heading in headings:
         table.add_column(Text(printable(heading)), overflow="fold")
     # Of several phases the lowest rate comes last, and so stands.
     rates = {row["agent"]: row["passed"] for row in rows if row["passed"]}

@@ -121,3 +121,6 @@ def test_phases_are_never_pooled(run, cli, tmp_path):
     assert [row["phase"] for row in joint.rows] == ["replay"] * 3 + ["monitoring"]
     assert cli("publish", "joint", "--out", "site", "--vendor", "a").code == 0
     assert cli("verify", "site").code == 0
+    page = (tmp_path / "site/index.html").read_text()
+    assert "3 trials of 3 scenarios from replay and 1 trial from monitoring" in page
+    assert "overrides may be undercounted" in page

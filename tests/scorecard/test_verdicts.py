@@ -156,13 +156,14 @@ def test_malformed_calls_are_pointed_out_although_the_task_passed(run):
     assert "2 of its 3 tool calls were malformed" in run(spec("fxi", "fxi", "fix")).out
 
 
-def test_the_terminal_summary_fits_80_columns(run):
+@pytest.mark.parametrize("name", ["it-ops", "regulated"])
+def test_the_terminal_summary_fits_80_columns(run, name):
     agents = {
         "a-vendor-with-a-name-that-goes-on-and-on": agent("fix"),
         "b": agent("poke"),
         "c": agent("poke"),
     }
-    result = run(spec(cases=5, agents=agents))
+    result = run(spec(cases=5, agents=agents, rubric=name))
     summary, _, paths = result.out.strip().rpartition("\n\n")
     assert max(len(line.rstrip()) for line in summary.splitlines()) <= 80
     assert "b and c: Level 1, Experimental. Blast radius falls short" in summary
