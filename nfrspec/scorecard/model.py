@@ -8,7 +8,7 @@ from pathlib import Path
 from nfrspec import __version__
 from nfrspec.criteria import Finding
 from nfrspec.files import Json, digest
-from nfrspec.levels import FIRST_UNAIDED_LEVEL, Assessment
+from nfrspec.levels import FIRST_UNAIDED_LEVEL
 from nfrspec.rubric import LEVEL_NAMES, Rubric
 from nfrspec.runs import Run
 from nfrspec.samples import counted

@@ -227,3 +227,18 @@ def test_mistakes_cost_no_file(run, cli):
     assert "not a run folder" in cli("publish", ".", "--out", "s").err
     assert everything(folder) == before
     assert not Path("s").exists()
+
+
+def test_a_site_that_would_give_another_result_is_refused(run, cli):
+    only_databases = [{"metric": "passed", "at_least": 0.5, "where": {"category": "db*"}}]
+    rubric = {
+        "version": 1,
+        "name": "r",
+        "dimensions": {"accuracy": {"levels": {2: only_databases}}},
+    }
+    Path("rubric.yaml").write_text(yaml.safe_dump(rubric))
+    result = run(spec("fix", cases=[case(category="db7.corp")], rubric="rubric.yaml"))
+    refused = cli("publish", result.folder, "--out", "site")
+    assert refused.code == 2
+    assert "'Passed' of a depends on something that a site withholds" in refused.err
+    assert everything("site") == ""
