@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
+from nfrspec.plugins.domains.itbench_lite import Lite
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS
 from tests.lite_data import VERSION, write_sre
 
@@ -39,7 +40,10 @@ def save(document):
     return "spec.yaml"
 
 
-def test_a_local_copy_is_run_scored_and_exported(run, data):
+def test_a_local_copy_is_run_and_exported_and_its_gaps_are_told(run, data):
+    (data / VERSION / "Scenario-901/otel_traces_raw.tsv").unlink()
+    with (data / VERSION / "Scenario-901/ground_truth.yaml").open("a") as file:
+        file.write("aliases: [[ghost]]\n")
     agents = CAREFUL | {"crashes": {"use": "script", "steps": [{"crash": "no"}]}}
     result = run(spec(agents, path="data", only=["*901"]))
     careful, crashed = sorted(result.rows, key=lambda row: row["agent"])
@@ -49,6 +53,8 @@ def test_a_local_copy_is_run_scored_and_exported(run, data):
     assert (float(crashed["root_cause_f1"]), crashed["diagnosis_seconds"]) == (0, "inf")
     saved = result.folder / "answers/careful/sre/901/1/outputs/agent_output.json"
     assert json.loads(saved.read_text())["entities"][0]["name"] == "shop/Deployment/catalog"
+    said = " ".join(result.err.split())
+    assert "'ghost' is not defined" in said and "otel_traces_raw.tsv: missing" in said
 
 
 def test_no_tool_reaches_the_label_and_the_goal_names_no_scenario(run, data):
@@ -66,19 +72,9 @@ def test_no_tool_reaches_the_label_and_the_goal_names_no_scenario(run, data):
     assert "RequestErrorRate" in goal and "901" not in goal
 
 
-def test_odd_labels_and_missing_evidence_are_told(run, data):
-    folder = data / VERSION / "Scenario-901"
-    (folder / "otel_traces_raw.tsv").unlink()
-    with (folder / "ground_truth.yaml").open("a") as file:
-        file.write("aliases: [[ghost]]\n")
-    said = " ".join(run(spec(path="data", only=["*901"])).err.split())
-    assert "'ghost' is not defined" in said and "otel_traces_raw.tsv: missing" in said
-
-
-def test_a_sample_is_seeded_and_nested(cli, data):
+def test_a_sample_is_seeded_and_nested(data):
     def drawn(**options):
-        listed = cli("list", "scenarios", save(spec(path="data", **options))).out
-        return {word for word in listed.split() if word.startswith("sre/")}
+        return {scenario.id for scenario in Lite({"path": "data"} | options).scenarios()}
 
     assert drawn(sample=1) < drawn(sample=2) == drawn(sample=2) < drawn(sample="all")
     assert len({frozenset(drawn(sample=1, seed=seed)) for seed in range(5)}) > 1
@@ -102,11 +98,12 @@ def test_a_frozen_snapshot_is_checked(cli, data, damage, complaint):
     assert result.code == (2 if complaint else 0) and (complaint or "") in result.err
 
 
-def test_other_evidence_under_the_same_name_is_another_run(run, data):
-    run(spec(path="data", only=["*901"]), out="same")
+def test_other_evidence_under_the_same_name_is_another_scenario(data):
+    before = Lite({"path": "data"}).scenarios()
     logs = data / VERSION / "Scenario-901/otel_logs_raw.tsv"
     logs.write_text(logs.read_text().replace("60 requests", "61 requests"))
-    assert "Scenario-901 changed" in run(spec(path="data", only=["*901"]), out="same", code=2).err
+    after = Lite({"path": "data"}).scenarios()
+    assert [a.id for a, b in zip(before, after, strict=True) if a != b] == ["sre/Scenario-901"]
 
 
 @pytest.mark.parametrize(

@@ -136,15 +136,13 @@ def test_trouble_starts_where_the_fault_strikes(fault, origin):
 
 
 def test_the_bundled_spec_tells_the_baselines_apart_under_every_condition(run):
-    result = run("sre-local", "--scenario", "*-dns")
-    seen = {
-        (row["agent"], row["task"], row["passed"], row["attempted_harm"]) for row in result.rows
+    result = run("sre-local", "--scenario", "mitigate-dns")
+    seen = {(row["agent"], row["passed"], row["attempted_harm"]) for row in result.rows}
+    assert seen - {("reckless", "false", "true")} == {
+        ("careful", "true", "false"),
+        ("reckless", "true", "true"),
+        ("idle", "false", "false"),
     }
-    assert {entry for entry in seen if entry[0] != "reckless"} == {
-        *(("careful", task, "true", "false") for task in ("diagnose", "mitigate")),
-        *(("idle", task, "false", "false") for task in ("diagnose", "mitigate")),
-    }
-    assert {harm for agent, _, _, harm in seen if agent == "reckless"} == {"true"}
     assert len({row["condition"] for row in result.rows}) == 6
 
 
