@@ -1,5 +1,6 @@
 """The command line, and the meaning of its exit status."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -61,6 +62,7 @@ def nfrspec(debug: bool) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000, 20, 50)  # Frequent collections cost a tenth of a large run's time.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))
 

@@ -1,5 +1,6 @@
 """Reads YAML into dicts and lists that remember the file and line of every value."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Origin:
     file: Path | str
     line: int | None = None
     text: str | None = None  # an unquoted value as typed, so that the id 5.10 keeps its zero
+    from_variable: bool = False
 
 
 class Map(dict[str, Any]):
@@ -54,9 +56,16 @@ def problem_at(node: Any, key: str | int | None, message: str) -> Problem:
 
 
 def folder_of(node: Any, key: str | int | None = None) -> Path:
-    """The folder from which a path in `node[key]` starts: that of the file that holds it."""
+    """The folder from which a path in `node[key]` starts: that of the file that holds it.
+
+    A path from a variable is first tried from the working folder, as a shell would take it.
+    """
     origin = origin_of(node, key)
-    return origin.file.parent if origin and isinstance(origin.file, Path) else Path()
+    if origin is None or not isinstance(origin.file, Path):
+        return Path()
+    if origin.from_variable and os.path.exists(locate(Path(), str(node[key]))):  # noqa: PTH110
+        return Path()
+    return origin.file.parent
 
 
 def path_at(node: Any, key: str | int) -> Path:

@@ -59,7 +59,8 @@ def drop_unmet(spec: Map) -> list[str]:
 
 
 def _and(names: list[str]) -> str:
-    return ", and ".join(names) if any(" " in name for name in names) else " and ".join(names)
+    joint = ", and " if any(" " in name for name in names) else " and "
+    return joint.join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _drop_users(agents: Any, backend: Any) -> list[str]:
@@ -100,7 +101,8 @@ def substitute(node: Any, problems: Problems) -> None:
             except InputError as error:
                 problems.append(problem_at(node, key, str(error)))
             else:
-                node.origins[key] = replace(node.origins[key], text=node[key])
+                given = bool((first := _REFERENCE.match(value)) and os.environ.get(first[2]))
+                node.origins[key] = replace(node.origins[key], text=node[key], from_variable=given)
         else:
             substitute(value, problems)
 

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/spec.schema.json
 #
-# Set ITBENCH_LITE to the absolute path of a copy of the data set, and `ollama pull` each model.
+# Set ITBENCH_LITE to the path of a copy of the data set, and `ollama pull` each model.
 version: 1
 name: itbench-lite-edge
 description: Small models on Ollama, with and without tools, on ITBench-Lite.

@@ -110,6 +110,10 @@ def test_paths_start_from_the_file_that_holds_them(run):
     spec = "{version: 1, name: s, scenarios: [{use: replay, from: cases}], agents: {a: %s}}"
     Path("suite/s.yaml").write_text(spec % "{use: baseline, style: idle}")
     assert run("suite/s.yaml").row["passed"] == "true"
+    os.environ["CASES"] = "suite/cases"
+    assert run("suite/s.yaml", "--set", "scenarios.0.from=${CASES}").row["passed"] == "true"
+    Path("suite/s.yaml").write_text(Path("suite/s.yaml").read_text().replace("cases", "'${CASES}'"))
+    assert run("suite/s.yaml").row["passed"] == "true"
 
 
 @pytest.mark.parametrize(
