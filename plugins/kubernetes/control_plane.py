@@ -21,10 +21,8 @@ from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
 from nfrspec.plugins.kubernetes.remote import PATIENCE, attempts, required
 from nfrspec.plugins.processes import Process, free_port, started
 
-# Not the namespace controller: it empties a namespace by name and seconds late, which would hit
-# the next trial's namespace of that name. `Local` does its work.
 _CONTROLLERS = (
-    *("deployment", "replicaset", "serviceaccount", "garbage-collector"),
+    *("deployment", "replicaset", "serviceaccount", "namespace", "garbage-collector"),
     *("clusterrole-aggregation", "validatingadmissionpolicy-status"),
     *("persistentvolume-protection", "persistentvolumeclaim-protection"),
 )
@@ -65,7 +63,8 @@ class ControlPlane:
 
 
 @asynccontextmanager
-async def running() -> AsyncIterator[ControlPlane]:
+async def running(without: str = "") -> AsyncIterator[ControlPlane]:
+    """`without` names a controller to leave out."""
     etcd, api_server, controller_manager = map(required, CONTROL_PLANE)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nfrspec-cluster-")))
@@ -90,7 +89,7 @@ async def running() -> AsyncIterator[ControlPlane]:
         certificate = await _when_ready(url, admin, folder / "certs" / "apiserver.crt", plane)
         write_kubeconfig(plane.kubeconfig, url, certificate, admin, context="local")
         write_kubeconfig(folder / "controllers.kubeconfig", url, certificate, controllers)
-        names = ",".join(f"{name}-controller" for name in _CONTROLLERS)
+        names = ",".join(f"{name}-controller" for name in _CONTROLLERS if name != without)
         await start(
             controller_manager,
             f"kubeconfig=controllers.kubeconfig controllers={names} secure-port=0 "

@@ -173,7 +173,9 @@ class Reused:
             self._resources.note("The local control plane could not be reset, and was restarted.")
         self._cluster = None
         await self._stack.aclose()
-        plane = await self._stack.enter_async_context(running())
+        # That controller empties a namespace by name and seconds late, which would hit the next
+        # trial's namespace of the same name. `Local` does its work.
+        plane = await self._stack.enter_async_context(running(without="namespace"))
         client = await self._stack.enter_async_context(client_for(plane.kubeconfig, "local"))
         await (cluster := Local(client, plane)).furnish()
         self._cluster = cluster
