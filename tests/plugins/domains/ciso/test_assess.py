@@ -9,7 +9,13 @@ CASE = case(
     "5.2.2",
     pods={"Deployment/cart": {"containers": [{"name": "api", "securityContext": PRIVILEGED}]}},
 )
-ANYWHERE = "some item in input.items; walk(item, [_, node]); node.privileged == true"
+ANYWHERE = (
+    "some item in input.items; "
+    'outer := object.get(item.spec, ["jobTemplate", "spec"], item.spec); '
+    'pod := object.get(outer, ["template", "spec"], outer); '
+    'some key in ["containers", "initContainers", "ephemeralContainers"]; '
+    "pod[key][_].securityContext.privileged"
+)
 
 
 def check(breach, listing=KINDS):
@@ -72,9 +78,7 @@ def test_on_a_real_cluster_a_script_may_collect(run, program):
     attempts = {
         "right": [hand_in("fetcher.sh", fetch), policy],
         "constant": [
-            hand_in(
-                "script.sh", """echo '{"items": [{"privileged": true}]}' >collected_data.json"""
-            ),
+            hand_in("script.sh", """echo '{"items": []}' >collected_data.json"""),
             policy,
         ],
         "writes": [hand_in("fetch.sh", "kubectl delete deploy cart -n shop"), policy],

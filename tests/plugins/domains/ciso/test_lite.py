@@ -1,8 +1,8 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.ciso import hand_in, step
 
@@ -14,9 +14,7 @@ SCORES = [
 ]
 FETCH = hand_in(
     "fetch.sh",
-    "#!/usr/bin/env python3\nimport glob, json, yaml\n"
-    "pods = [yaml.safe_load(open(path)) for path in glob.glob('static-resources/pods/*')]\n"
-    "json.dump(pods, open('collected_data.json', 'w'))",
+    '#!/bin/sh\necho "[$(cat static-resources/pods/*)]" > collected_data.json',
 )
 
 
@@ -30,7 +28,7 @@ def write_scenario(name):
     for tree, pod, shares in (("", "non-compliant-pod", True), ("-compliant", "good-pod", False)):
         (pods := folder / f"static-resources{tree}" / "pods").mkdir(parents=True)
         manifest = {"kind": "Pod", "metadata": {"name": pod}, "spec": {"hostPID": shares}}
-        (pods / f"{pod}.yaml").write_text(yaml.safe_dump(manifest))
+        (pods / f"{pod}.yaml").write_text(json.dumps(manifest))
     (folder / "problem.md").write_text(f"# Problem: Host PID\nCheck ./static-resources. <{name}>")
 
 
