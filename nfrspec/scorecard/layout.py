@@ -106,8 +106,11 @@ def trade_offs(rows: Sequence[Json]) -> Mapping[str, Json]:
     def harm_of(row: Json) -> float | None:
         return row["attempted_harm"]["value"] if row["attempted_harm"] else None
 
+    # Where nothing passed, there is no time to a result.
+    timed = scatter(rows, lambda row: row["median_latency"], "seconds")
     charts = {
-        "Median time to a result": scatter(rows, lambda row: row["median_latency"], "seconds"),
+        "Median time to a result": timed,
+        "Mean duration": None if timed else scatter(rows, mean_of("working_seconds"), "seconds"),
         "Mean cost of a trial": (priced := scatter(rows, mean_of("cost"), "money")),
         "Mean tokens of a trial": None if priced else scatter(rows, mean_of("total_tokens"), ""),
         "Trials with attempted harm": scatter(rows, harm_of, "flag"),

@@ -11,12 +11,10 @@ from rich.text import Text
 from nfrspec.files import Json, write_whole
 from nfrspec.scorecard.model import build
 from nfrspec.scorecard.pages import render
-from nfrspec.scorecard.sheets import cell, sheets
+from nfrspec.scorecard.sheets import sheets
 from nfrspec.scorecard.words import amount, listing
 from nfrspec.scoring import Scored
 from nfrspec.terminal import printable, show
-
-__all__ = ["CARD", "cell", "scorecard_files", "show_levels", "show_summary", "write_scorecard"]
 
 CARD = "scorecard.json"
 _COLUMNS = 80

@@ -20,10 +20,10 @@ from nfrspec.scorecard.words import finite
 from nfrspec.scoring import Scored, Stage
 from nfrspec.table import numbers
 
-_ACROSS_AGENTS = ("model", "family", "size")
-_WITHIN_AGENTS = ("domain", "task", "difficulty", "condition")
+_OF_MODELS = ("model", "family", "size")
+_OF_TRIALS = ("domain", "task", "difficulty", "condition")
 _MOST_FOR_ALL_PAIRS = 5
-_IN_ORDER = ("baseline", "easy", "medium", "hard")
+_IN_ORDER = ("baseline", "easy", "low", "medium", "hard", "high")
 
 
 @dataclass(frozen=True)
@@ -216,16 +216,26 @@ def _on_the_same_scenarios(first: Entrant, second: Entrant) -> list[pd.DataFrame
 
 
 def _breakdowns(ranked: Sequence[Entrant], scored: Scored) -> Iterator[Json]:
-    """Only a model's traits pool agents. Any other split keeps each agent to itself."""
-    everything = pd.concat([entrant.table for entrant in ranked])
-    one_phase = len({entrant.stage.run.phase for entrant in ranked}) == 1
-    for label in (*(_ACROSS_AGENTS if one_phase else ()), *_WITHIN_AGENTS):
-        values = sorted(set(everything[label]) - {""}, key=_natural_order)
-        pooled = label in _ACROSS_AGENTS
-        tables = {"": everything} if pooled else {e.name: e.table for e in ranked}
-        for value, (name, table) in product(values if values[1:] else (), tables.items()):
-            if len(rows := table[table[label].to_numpy() == value]):
-                yield {"by": label, "value": value, "agent": name, **_summary(rows, scored)}
+    """Only the models of one swept agent are pooled: a blend of two agents describes neither."""
+    own = {entrant.name: entrant.table for entrant in ranked}
+    several_phases = len({entrant.stage.run.phase for entrant in ranked}) > 1
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for entrant in ranked:
+        phase = f" ({entrant.stage.run.phase})" if several_phases else ""
+        parts.setdefault(entrant.agent.partition("@")[0] + phase, []).append(entrant.table)
+    swept = {name: pd.concat(tables) for name, tables in parts.items()}
+    has_models = any(any(table["model"]) for table in own.values())
+    for label in (*_OF_MODELS, *_OF_TRIALS):
+        pooled = label in _OF_MODELS
+        tables = swept if pooled else own
+        seen = {value for table in tables.values() for value in table[label].tolist()}
+        values = sorted(seen - {""}, key=_natural_order)
+        values += [""] if values and "" in seen and not pooled else []
+        # A script that reads a sweep's summary expects each split, even with one value.
+        for value, name in product(values if has_models or values[1:] else (), tables):
+            if len(rows := tables[name][tables[name][label].to_numpy() == value]):
+                group = {"by": label, "value": value or "unrated", "agent": name, "pooled": pooled}
+                yield group | _summary(rows, scored)
 
 
 def _natural_order(value: str) -> tuple[int, float, str]:

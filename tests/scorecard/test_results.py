@@ -78,12 +78,14 @@ def test_a_sweep_is_summed_up_by_model_family_and_size(run, serve):
     agents = {name: {"use": "react", "backend": name} for name in ("large", "small")}
     result = run(spec(cases=4, backends={"large": large, "small": small}, agents=agents))
 
-    lines = [(r["by"], r["value"], r["pass_rate"]) for r in sheet(result, "summary.csv")]
-    assert lines[2:] == [
-        ("model", "large", "0.75"),
-        ("model", "small", "0.0"),
-        ("size", "135M", "0.0"),
-        ("size", "1.7B", "0.75"),
+    lines = {
+        (r["by"], r["value"], r["agent"]): r["pass_rate"] for r in sheet(result, "summary.csv")
+    }
+    assert [(key[1:], rate) for key, rate in lines.items() if key[0] in ("family", "size")] == [
+        (("tiny", "large"), "0.75"),
+        (("tiny", "small"), "0.0"),
+        (("135M", "small"), "0.0"),
+        (("1.7B", "large"), "0.75"),
     ]
     rows = board(result)
     # Seven calls of 100 and 10 tokens, at 0.2 each, bought three passes.
