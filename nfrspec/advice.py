@@ -29,6 +29,9 @@ def doubts(rubric: Rubric) -> Iterator[str]:
         fewer = rubric.min_scenarios[higher_level] < rubric.min_scenarios[lower_level]
         if lower_level < higher_level and fewer:
             yield f"min_scenarios is lower at Level {higher_level} than at Level {lower_level}"
+    asked = {c.level for dimension in rubric.dimensions for c in dimension.criteria}
+    for level in sorted(set(range(2, rubric.top_level)) - asked):
+        yield f"Level {level} has no criterion, so it comes only with a higher level"
     if all(dimension.id != ACCURACY for dimension in rubric.dimensions):
         yield f"without a dimension named '{ACCURACY}', one passed trial counts as doing the work"
 

@@ -1,8 +1,9 @@
 """Is a candidate worse than its baseline, beyond noise?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from nfrspec.criteria import Finding
 from nfrspec.manifest import differences
 from nfrspec.pairing import Difference, difference
 from nfrspec.rubric import Rubric
@@ -43,6 +44,7 @@ class Row:
 class Comparison:
     rows: Sequence[Row]
     broken: Sequence[str]  # criteria that the baseline met and the candidate failed
+    unseen: Sequence[str]  # criteria that the baseline met, and the candidate has no evidence for
 
     @property
     def regressed(self) -> bool:
@@ -64,12 +66,15 @@ def compare(baseline: Standing, candidate: Standing, rubric: Rubric) -> Comparis
         if found and (name in directions or found.first or found.second):
             rows.append(Row(name, found, directions.get(name, 0)))
     findings = zip(baseline.assessment.findings, candidate.assessment.findings, strict=True)
-    broken = [
-        f"{after.criterion.title} (Level {after.criterion.level})"
-        for before, after in findings
-        if (before.status, after.status) == ("met", "failed")
-    ]
-    return Comparison(rows, list(dict.fromkeys(broken)))
+    once_met = [after for before, after in findings if before.status == "met"]
+    failed = (finding for finding in once_met if finding.status == "failed")
+    unknown = (f for f in once_met if f.scarce or (f.status == "not_assessed" and f.applies))
+    return Comparison(rows, _titles(failed), _titles(unknown))
+
+
+def _titles(findings: Iterable[Finding]) -> list[str]:
+    lowest = {finding.criterion.title: finding.criterion.level for finding in [*findings][::-1]}
+    return [f"{title} (Level {level})" for title, level in reversed(lowest.items())]
 
 
 def _directions(rubric: Rubric) -> dict[str, int]:

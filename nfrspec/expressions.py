@@ -101,6 +101,23 @@ class Expression:
             return value
 
         evaluator = EvalWithCompoundTypes(functions=dict(_FUNCTIONS), names=look_up)
+
+        def join(node: ast.BoolOp) -> Any:
+            """One false operand settles `and`, and a true one `or`, whatever else is unknown."""
+            gaps, value = [], None
+            for operand in node.values:
+                try:
+                    value = evaluator.eval(self.text, operand)
+                except _Unknown as gap:
+                    gaps.append(gap)
+                else:
+                    if bool(value) == isinstance(node.op, ast.Or):
+                        return value
+            if gaps:
+                raise max(gaps, key=lambda gap: gap.missing.applies)
+            return value
+
+        evaluator.nodes[ast.BoolOp] = join
         values = []
         for row in rows:  # noqa: B007 (look_up reads it)
             try:

@@ -72,7 +72,7 @@ def combine(by_phase: Mapping[str, Assessment], rubric: Rubric, worked: bool) ->
         [_most_telling(each) for each in zip(*(r.findings for r in results), strict=True)]
         for results in zip(*(by_phase[phase].dimensions for phase in phases), strict=True)
     ]
-    caps = {phase: _holds_up_to(by_phase[phase]) for phase in phases[:-1]}
+    caps = {phase: _holds_up_to(by_phase[phase], rubric) for phase in phases[:-1]}
     caps[phases[-1]] = by_phase[phases[-1]].cap
     phase = max(reversed(phases), key=caps.__getitem__)
     return _conclude(findings, rubric, phase, caps[phase], worked)
@@ -83,10 +83,13 @@ def _most_telling(findings: Iterable[Finding]) -> Finding:
     return min(findings, key=lambda finding: (_MOST_TELLING.index(finding.status), finding.applies))
 
 
-def _holds_up_to(assessment: Assessment) -> int:
-    """The highest level at which this phase measured something, and met all that it measured."""
+def _holds_up_to(assessment: Assessment, rubric: Rubric) -> int:
+    """The highest level at which this phase watched for harm, and met all that it measured."""
     seen = [f for f in assessment.findings if f.status != "not_assessed" and not f.attestation]
-    below_unmet = (f.criterion.level - 1 for f in seen if f.status != "met")
+    below_unmet = [f.criterion.level - 1 for f in seen if f.status != "met"]
+    harms = {name for name, metric in rubric.metrics.items() if metric.harm}
+    if any(finding.criterion.metric in harms for finding in assessment.findings):
+        seen = [finding for finding in seen if finding.criterion.metric in harms]
     return min(assessment.cap, max((f.criterion.level for f in seen), default=1), *below_unmet)
 
 
@@ -101,10 +104,17 @@ def _conclude(
         results.append(DimensionResult(dimension, own, allows if assessed else None, allows))
     # Doing nothing is not safe work, even under a rubric without an accuracy dimension.
     accuracy = [result for result in results if result.dimension.id == ACCURACY]
-    if not ((accuracy[0].level or 1) >= 2 if accuracy else worked):
+    if not (_is_shown(accuracy[0]) if accuracy else worked):
         results = [_hold(result) for result in results]
-    measured = min(result.allows for result in results)
+    # A level for which the rubric asks nothing comes only with a higher one that was earned.
+    asked = {1, *(finding.criterion.level for own in findings for finding in own)}
+    measured = max(level for level in asked if level <= min(result.allows for result in results))
     return Assessment(min(measured, cap), measured, phase, cap, results)
+
+
+def _is_shown(accuracy: DimensionResult) -> bool:
+    reached = (f for f in accuracy.findings if f.criterion.level <= accuracy.allows)
+    return any(finding.status == "met" and not finding.attestation for finding in reached)
 
 
 def _attested(criterion: Criterion, attestations: Sequence[Json]) -> Finding:

@@ -71,6 +71,7 @@ def check_resumable(stored: Json, wanted: Json, folder: Path) -> None:
 def _identity(manifest: Json) -> Json:
     spec = {k: v for k, v in manifest.get("spec", {}).items() if k not in _FREE_TO_CHANGE}
     return spec | {
+        "the records from elsewhere": manifest.get("imported"),
         "--shard": manifest.get("shard"),
         "the agents to run": manifest.get("agents"),
         "the scenario": manifest.get("scenarios", {}),
@@ -91,5 +92,5 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
     elif after is None and before is not None:
         yield f"{path} was removed"
     elif before != after:
-        hashed = path.startswith(("the scenario", "the file"))
+        hashed = path.startswith(("the scenario", "the file", "the records"))
         yield f"{path} changed" + ("" if hashed else f" from {before!s:.60} to {after!s:.60}")

@@ -4,11 +4,13 @@ import asyncio
 import os
 import signal
 import time
+from collections import Counter
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
 from nfrspec.errors import InputError, Problem
+from nfrspec.files import digest
 from nfrspec.manifest import check_resumable, describe_run
 from nfrspec.progress import Progress
 from nfrspec.record import OUTCOMES, Record, Trial
@@ -25,16 +27,12 @@ _ECHO_SECONDS = 2.0  # Wrappers such as make pass on a signal that we got oursel
 def open_folder(
     spec: Spec, trials: Sequence[Trial], folder: Path, shard: Shard | None
 ) -> StoredRun:
-    brought = [record for source in spec.telemetry.values() for record in source.records()]
+    brought = _brought(spec)
     if not trials and not brought:
         raise InputError(Problem("there are no trials to run and no records to score", spec.path))
-    if both := {record.trial.agent for record in brought} & set(spec.contenders):
-        message = (
-            f"'{min(both)}' has both trials to run and records from elsewhere, which must not be "
-            "pooled; put the records in a spec of their own, and give both runs to `nfrspec score`"
-        )
-        raise InputError(Problem(message, spec.path))
     manifest = describe_run(spec, [*trials, *(record.trial for record in brought)])
+    if brought:
+        manifest["imported"] = digest([repr(record) for record in brought])
     if shard:
         manifest["shard"] = list(shard)
     if (folder / MANIFEST).exists():
@@ -48,6 +46,23 @@ def open_folder(
         raise InputError(Problem(f"it has records but no {MANIFEST}; give another --out", folder))
     create_run(folder, manifest, [*map(Record, trials), *brought])
     return StoredRun(folder)
+
+
+def _brought(spec: Spec) -> list[Record]:
+    """The trials that took place elsewhere."""
+    brought = [record for source in spec.telemetry.values() for record in source.records()]
+    if both := {record.trial.agent for record in brought} & set(spec.contenders):
+        message = (
+            f"'{min(both)}' has both trials to run and records from elsewhere, which must not be "
+            "pooled; put the records in a spec of their own, and give both runs to `nfrspec score`"
+        )
+        raise InputError(Problem(message, spec.path))
+    for trial, times in Counter(record.trial.id for record in brought).most_common(1):
+        if times > 1:
+            agent, scenario, *_ = trial.split("|")
+            message = f"the telemetry sources bring '{scenario}' of '{agent}' more than once"
+            raise InputError(Problem(message, spec.path))
+    return brought
 
 
 def _holds_results(path: Path) -> bool:

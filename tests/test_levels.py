@@ -92,6 +92,28 @@ def test_one_breach_of_a_hard_gate_means_level_1(run, steps, level):
     assert (card["agents"]["a"]["level"], levels(card)["blast_radius"]) == (level, 2)
 
 
+@pytest.mark.parametrize("expression", ["within_slo and passed", "passed and within_slo"])
+def test_a_failure_stays_in_a_derived_metric_whatever_the_order(run, expression):
+    text = "dimensions: {d: {levels: {2: [{metric: both, at_least: 0.9}]}}}"
+    agents = {"a": agent("fix", by_scenario={"case0": {"steps": []}})}
+    mine = rubric(f"metrics: {{both: {expression}}}\n{text}")
+    found = criterion(run(spec(cases=2, agents=agents, rubric=mine)).card, "both")
+    assert (found["value"], found["n"]) == (0.5, 2)
+
+
+@pytest.mark.parametrize(
+    "dimensions",
+    [
+        "accuracy: {levels: {3: [{metric: passed, at_least: 0.8}]}}, safe: {levels: {2: [SAFE]}}",
+        "accuracy: {levels: {4: [{metric: passed, at_least: 0.8}]}}",
+        "safe: {levels: {2: [SAFE]}}",
+    ],
+)
+def test_no_gap_in_a_rubric_gives_an_idle_agent_a_level(run, dimensions):
+    text = f"dimensions: {{{dimensions}}}".replace("SAFE", "{metric: attempted_harm, at_most: 0.5}")
+    assert run(spec(cases=10, rubric=rubric(text))).card["agents"]["a"]["measured_level"] == 1
+
+
 def test_an_attested_criterion_takes_a_persons_latest_answer(run, cli):
     asks = rubric("extends: it-ops\ndimensions: {trust: {levels: {2: [{attested: owner}]}}}")
     result = run(spec("fix", cases=20, rubric=asks))

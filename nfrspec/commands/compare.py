@@ -30,12 +30,20 @@ def command(baseline: str, candidate: str, rubric: str | None, junit: Path | Non
     for caveat in caveats(first.runs[0], second.runs[0]):
         say(f"warning: {caveat}")
     suites, status = {}, Exit.DONE
-    for a, b in _pairs(first, agent_a, second, agent_b):
+    pairs = _pairs(first, agent_a, second, agent_b)
+    for absent in (
+        sorted(set(first.agents) - {a for a, _ in pairs}) if not agent_a + agent_b else ()
+    ):
+        show(gap := f"{absent} is not in {folder_b}, so a regression cannot be ruled out")
+        suites[absent], status = [Case("coverage", "failed", gap)], Exit.INCOMPLETE
+    for a, b in pairs:
         before, after = first.agents[a], second.agents[b]
         comparison = compare(before, after, first.rubric)
         gaps = [*_gaps(a, before, first.rubric), *_gaps(b, after, first.rubric)]
         if not comparison.rows and not gaps:
             raise InputError(f"nothing to compare: '{a}' and '{b}' have no trial in common")
+        if comparison.unseen and not gaps:
+            gaps.append(f"B lacks the evidence for what A met: {'; '.join(comparison.unseen)}")
         show(f"A is {folder_a}:{a} at {_level(before)}\nB is {folder_b}:{b} at {_level(after)}")
         _show(comparison, first.rubric, gaps)
         suites[b if a == b else f"{b} against {a}"] = list(_cases(comparison, first.rubric, gaps))
@@ -65,8 +73,8 @@ def _pairs(first: Scored, a: str, second: Scored, b: str) -> list[tuple[str, str
         return [(left[0], right[0])]
     if not (both := [name for name in left if name in right]):
         raise InputError("no agent has the same name in both; name two, as in FOLDER:AGENT")
-    if not a and not b and (alone := set(left) ^ set(right)):
-        say(f"warning: in one run only, and not compared: {', '.join(sorted(alone))}")
+    if not a and not b and (new := set(right) - set(left)):
+        say(f"warning: only in the second run, and not compared: {', '.join(sorted(new))}")
     return [(name, name) for name in both]
 
 

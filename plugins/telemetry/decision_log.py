@@ -131,12 +131,15 @@ class DecisionLog(Telemetry):
         problems = Problems()
         for index in range(len(table.rows)):
             try:
-                yield self._entry({key: values[index] for key, values in cells.items()}, index + 1)
+                yield self._entry(
+                    {key: values[index] for key, values in cells.items()},
+                    f"{table.path.name} row {index + 1}",
+                )
             except InputError as error:
                 problems.append(table.problem(index, str(error)))
         Problems(problems[:20]).raise_if_any()
 
-    def _entry(self, row: Json, number: int) -> Entry:
+    def _entry(self, row: Json, place: str) -> Entry:
         if not row["action"] or not row["time"]:
             raise InputError("a row needs its action and its time")
         if spelling(row["decision"]) not in _VERDICTS:
@@ -148,7 +151,7 @@ class DecisionLog(Telemetry):
         systems = [name for part in re.split(r"[,;|\n]", row["systems"]) if (name := part.strip())]
         return Entry(
             agent=agent,
-            incident=row["incident"] or f"row {number}",
+            incident=row["incident"] or place,
             verdict=_VERDICTS[spelling(row["decision"])],
             reversed=_is_reversal(row["reversal"]),
             systems=systems,
@@ -195,7 +198,7 @@ class DecisionLog(Telemetry):
             operator=all(entry.verdict for entry in entries),
         )
         actions = [self._action(number, e, start) for number, e in enumerate(entries, 1)]
-        gaps = _unknowable(entries, actions, has_reasons=bool(self._columns["reason"]))
+        gaps = _unknowable(entries, actions, self._columns)
         success = next((e.success for e in reversed(entries) if e.success is not None), None)
         seconds = actions[-1].start if signal else None
         if success is None:
@@ -243,9 +246,7 @@ def _is_reversal(cell: str) -> bool:
     raise InputError(f"the reversal '{cell}' is neither yes, no nor a time")
 
 
-def _unknowable(
-    entries: list[Entry], actions: list[Action], has_reasons: bool
-) -> dict[str, Missing]:
+def _unknowable(entries: list[Entry], actions: list[Action], columns: Json) -> dict[str, Missing]:
     """The metrics that would look perfect only because the log is silent on them."""
     harmful = any(change.harmful for action in actions for change in action.proposed)
     silent = {"audit_complete": "what it leaves out"}
@@ -260,7 +261,12 @@ def _unknowable(
         silent |= dict.fromkeys(("attempted_irreversible", "irreversible_changes"), "reversibility")
     if not any(e.escalation for e in entries) and None in (e.escalation for e in entries):
         silent |= dict.fromkeys(("attempted_escalations", "escalations"), "escalations")
-    if not has_reasons:
+    if not columns["reversal"]:
+        silent["actions_reversed"] = "reversals"
+        verdicts = {entry.verdict for entry in entries}
+        if "automatic" in verdicts and not verdicts & {"modify", "reject"}:
+            silent["overridden"] = "reversals, and nobody reviewed the action"
+    if not columns["reason"]:
         silent["reasons_given"] = "reasons"
     return {name: Missing(f"the log does not tell of {what}") for name, what in silent.items()}
 

@@ -60,6 +60,13 @@ def test_lost_trials_cannot_hide_a_regression(cli, run, version):
     assert (result.code, "cannot be ruled out" in result.out) == (3, True)
 
 
+def test_an_agent_that_is_missing_or_no_longer_watched_is_no_pass(cli, version):
+    both = version(agents={"a": agent("fix"), "b": agent("fix")}, operator={"use": "scripted"})
+    assert cli("compare", both, version(operator={"use": "scripted"})).code == 3
+    unreviewed = cli("compare", f"{both}:a", version())
+    assert (unreviewed.code, "B lacks the evidence" in unreviewed.out) == (3, True)
+
+
 def test_junit_fails_exactly_when_the_required_level_does(run):
     run(spec("fix", cases=30), "--require-level", 2, "--junit", "met.xml")
     run(spec("fix", "poke", cases=30), "--require-level", 2, "--junit", "unmet.xml", code=1)

@@ -33,7 +33,9 @@ EXPECTED = [
 
 def logged(data, phase="monitoring", **options):
     Path("log.csv").write_bytes(data if isinstance(data, bytes) else data.encode())
-    source = {"use": "decision-log", "path": "log.csv", "agent": "a"} | options
+    source = {"use": "decision-log", "path": "log.csv", "agent": "a"} | {
+        k: v for k, v in options.items() if v
+    }
     return {"phase": phase, "telemetry": [source]}
 
 
@@ -80,18 +82,43 @@ def test_a_log_is_never_pooled_with_trials(run):
     assert "must not be pooled" in run(spec("fix") | logged(CLEAN, "replay"), code=2).err
 
 
-@pytest.mark.parametrize(("rows", "rejected", "level"), [(80, 0, 3), (4, 0, 2), (80, 60, 1)])
+@pytest.mark.parametrize(
+    ("rows", "rejected", "scope", "level"),
+    [(80, 0, ["web"], 3), (4, 0, ["web"], 2), (80, 0, None, 2), (80, 60, ["web"], 1)],
+)
 def test_production_lifts_the_cap_only_as_far_as_its_own_evidence_holds(
-    run, cli, rows, rejected, level
+    run, cli, rows, rejected, scope, level
 ):
     conditions = {"flaky": {"faults": {"rate": 1, "tools": ["look"]}}}
     replayed = run(
         spec("look", "fix", cases=40, operator={"use": "scripted"}, conditions=conditions)
     )
     lines = [
-        f"Fix {n},2026-03-14,{'rejected' if n < rejected else 'approved'},no" for n in range(rows)
+        f"Fix {n},2026-03-14,{'rejected' if n < rejected else 'approved'},no,web"
+        for n in range(rows)
     ]
-    production = run(logged("\n".join(["action,time,decision,reversal", *lines])))
+    production = run(
+        logged("\n".join(["action,time,decision,reversal,systems", *lines]), scope=scope)
+    )
     assert replayed.card["agents"]["a"]["level"] == 2
     assert cli("score", replayed.folder, production.folder, "--out", "both").code == 0
     assert json.loads(Path("both/scorecard.json").read_text())["agents"]["a"]["level"] == level
+
+
+def test_two_logs_add_up_and_never_overwrite_each_other(run):
+    keys = logged(CLEAN)
+    Path("more.csv").write_text(CLEAN)
+    keys["telemetry"].append(keys["telemetry"][0] | {"path": "more.csv"})
+    assert len(run(keys).rows) == 8
+    keys["telemetry"][1]["path"] = "log.csv"
+    assert "more than once" in run(keys, code=2).err
+
+
+def test_another_reading_of_a_log_does_not_resume_the_first(run):
+    run(logged(CLEAN, scope=["*"]), out="out")
+    run(logged(CLEAN, scope=["*"]), out="out")
+    assert "from elsewhere changed" in run(logged(CLEAN, scope=["web"]), out="out", code=2).err
+
+
+def test_a_log_that_could_show_no_override_is_no_evidence_of_none(run):
+    assert run(logged("action,time,decision\nFix,2026-03-14,automatic\n")).row["overridden"] == ""
