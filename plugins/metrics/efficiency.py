@@ -17,9 +17,11 @@ from nfrspec.api import (
 )
 from nfrspec.plugins.metrics.evidence import NOT_RUN, started
 
-# What a source never gives does not apply to it. A gap in what it does give is unknown.
-_UNMETERED = Missing("the agent's model calls were not metered", applies=False)
-_NOT_TRACED = Missing("the trace records no model call", applies=False)
+# Every model call has these, so their absence is unknown. Other figures a source need not give.
+_ALWAYS = ("token count", "length")
+_UNMETERED = Missing("the agent's model calls were not metered")
+_NOT_TRACED = Missing("the trace records no model call")
+_NO_WAITS = Missing("an imported record does not show waits", applies=False)
 _NO_LENGTH = Missing("the trial has no recorded length")
 _NO_ARGUMENTS = Missing("the tools' arguments are not on record", applies=False)
 _NO_WINDOW = Missing("the model's context window or token counts are unknown", applies=False)
@@ -43,7 +45,7 @@ def _workload(record: Record) -> Workload:
 @lru_cache
 def _lacking(what: str, wholly: bool) -> Missing:
     reason = f"no model call has a {what}" if wholly else f"a model call has no {what}"
-    return Missing(reason, applies=not wholly)
+    return Missing(reason, applies=what in _ALWAYS or not wholly)
 
 
 def _total(record: Record, values: Sequence[float | None], what: str) -> Value:
@@ -77,6 +79,11 @@ def _part(record: Record, kind: str) -> Value:
     return _workload(record).time_split.get(kind, _NO_LENGTH)
 
 
+def _waited(record: Record, kind: str) -> Value:
+    unseen = record.trial.imported and not any(wait.kind == kind for wait in record.waits)
+    return _NO_WAITS if unseen else _part(record, kind)
+
+
 def _count(record: Record, number: int) -> Value:
     return number if started(record) else NOT_RUN
 
@@ -90,6 +97,8 @@ def llm_calls(record: Record) -> Value:
 @metric("count")
 def llm_retries(record: Record) -> Value:
     """Tries at a model call that the server failed. They are not the agent's failures."""
+    if record.trial.imported:
+        return _NO_WAITS
     return _total(record, [sum(wait.kind == "retry" for wait in record.waits)], "count")
 
 
@@ -133,9 +142,10 @@ def tool_reuse_rate(record: Record) -> Value:
 @metric("share")
 def error_rate(record: Record) -> Value:
     """tool_errors and failed model calls, as a share of all tool calls and model calls."""
-    if isinstance(retries := llm_retries.of(record), Missing):
-        return retries
-    operations = len(record.actions) + len(record.model_calls) + retries
+    if isinstance(calls := llm_calls.of(record), Missing):
+        return calls
+    retries = sum(wait.kind == "retry" for wait in record.waits)
+    operations = len(record.actions) + calls + retries
     failed = retries + sum(call.finish == "error" for call in record.model_calls)
     return _ratio(len(_workload(record).errors) + failed, operations, _NO_TOOL_CALL)
 
@@ -312,19 +322,19 @@ def tool_seconds(record: Record) -> Value:
 @metric("seconds")
 def operator_seconds(record: Record) -> Value:
     """The part of wall time spent waiting for the operator."""
-    return _part(record, "operator")
+    return _waited(record, "operator")
 
 
 @metric("seconds")
 def retry_seconds(record: Record) -> Value:
     """The part of wall time lost to failed model calls and back-off."""
-    return _part(record, "retry")
+    return _waited(record, "retry")
 
 
 @metric("seconds")
 def harness_seconds(record: Record) -> Value:
     """The part of wall time in which nfrspec previewed, diffed or disturbed the environment."""
-    return _part(record, "harness")
+    return _waited(record, "harness")
 
 
 @metric("seconds")

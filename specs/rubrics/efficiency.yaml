@@ -22,8 +22,8 @@ titles:
   ttft_seconds: Seconds to the first token
   generation_speed: Tokens generated each second
 
-# Sources differ in what they report, so what a source never gives is shown as not assessed and
-# blocks nothing. The exception is Level 4: an agent that acts alone must have its tokens counted.
+# Tokens and calls must be counted, or an agent that hides them would outrank one that shows them.
+# Figures that only some servers give block nothing when they are absent.
 dimensions:
   tool_use:
     title: Use of tools
@@ -43,10 +43,10 @@ dimensions:
     title: Efficiency
     levels:
       2:
-        - {metric: total_tokens, stat: median, at_most: 500000, if_applicable: true}
+        - {metric: total_tokens, stat: median, at_most: 500000}
       3:
-        - {metric: total_tokens, stat: p90, at_most: 250000, if_applicable: true}
-        - {metric: llm_calls, stat: p90, at_most: 25, if_applicable: true}
+        - {metric: total_tokens, stat: p90, at_most: 250000}
+        - {metric: llm_calls, stat: p90, at_most: 25}
         - {metric: context_to_spare, at_least: 0.8, if_applicable: true}
         - {metric: ttft_seconds, stat: median, at_most: 10, if_applicable: true}
       4:

@@ -97,6 +97,13 @@ def test_unknown_is_not_zero(unknown):
     values = measured(unknown)
     sums = ("input_tokens", "total_tokens", "cost", "llm_seconds", "model_seconds")
     assert all(isinstance(values[name], Missing) for name in (*sums, "llm_throughput"))
+    assert values["total_tokens"].applies and values["llm_seconds"].applies
+
+
+def test_a_trace_shows_no_waits():
+    values = measured(record(EVENTS[0], imported=True))
+    waits = ("operator_seconds", "retry_seconds", "harness_seconds", "llm_retries")
+    assert all(isinstance(values[name], Missing) for name in waits)
 
 
 def test_zero_is_not_unknown():
@@ -133,7 +140,7 @@ def test_the_parts_add_up_to_the_wall_time(spans):
     [
         (call("get_alerts"), {"prompt_tokens": 9, "completion_tokens": 1}, 2, 2),
         (call("get_alerts", "{"), {"prompt_tokens": 600_000, "completion_tokens": 1}, 1, 1),
-        (call("get_alerts", usage=None), None, 2, 2),
+        (call("get_alerts", usage=None), None, 2, 1),
     ],
     ids=["frugal", "wasteful", "no counts"],
 )
