@@ -16,7 +16,6 @@ from nfrspec.files import Json
 from nfrspec.record import Missing, Value
 from nfrspec.rubric import Criterion, Rubric
 from nfrspec.samples import Observation, observations, to_units
-from nfrspec.samples import counted as counted
 from nfrspec.stats import Estimate
 
 Status = Literal["met", "failed", "insufficient", "not_assessed"]
