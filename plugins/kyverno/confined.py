@@ -6,6 +6,7 @@ Native code cannot be interrupted or charged by the step, so the system limits i
 import json
 import os
 import resource
+import signal
 import sys
 from contextlib import suppress
 from dataclasses import astuple
@@ -20,6 +21,7 @@ from nfrspec.plugins.processes import minimal_environment, run_program
 _CPU_SECONDS = 10
 _BYTES = 1024**3
 _STARTED = "started\n"
+_AT_A_LIMIT = {128 + n for n in (signal.SIGKILL, signal.SIGXCPU, signal.SIGABRT, signal.SIGSEGV)}
 _ERRORS: dict[str, type[Exception]] = {"InvalidPolicy": InvalidPolicy, "Ungraded": Ungraded}
 
 
@@ -32,10 +34,10 @@ async def apply(policies: list[Json], requests: list[Request]) -> list[Result]:
         env={**minimal_environment(), "PYTHONPATH": os.environ.get("PYTHONPATH", "")},
         seconds=30 * _CPU_SECONDS,
     )
-    if finished.code is None or finished.code > 0 or not finished.stdout.startswith(_STARTED):
-        raise InfraError(f"the CEL evaluator broke: {finished.stderr[-500:] or 'no answer'}")
-    if finished.code < 0 or finished.cut:  # a limit ended it
+    if finished.stdout.startswith(_STARTED) and (finished.code in _AT_A_LIMIT or finished.cut):
         raise InvalidPolicy("the policy's CEL takes too much time or memory")
+    if finished.code != 0:
+        raise InfraError(f"the CEL evaluator broke: {finished.stderr[-500:] or 'no answer'}")
     kind, content = json.loads(finished.stdout.removeprefix(_STARTED))
     if kind in _ERRORS:
         raise _ERRORS[kind](content)
