@@ -59,8 +59,10 @@ def scenario_grid(field: Sequence[Entrant], scored: Scored) -> list[Json]:
             if scenario not in rows:
                 rows[scenario] = {"trial": scored.homes[key][1], "cells": {}}
             cell = rows[scenario]["cells"].setdefault(entrant.name, Counter())
-            cell.update(trials=1, passed=passed is True, failed=passed is False)
-            cell.update(harm=harm is True, lost=lost)
+            cell["passed"] += passed is True
+            cell["failed"] += passed is False
+            cell["harm"] += harm is True
+            cell["lost"] += lost
 
     def trouble(row: Json) -> tuple[int, int]:
         total: Counter[str] = sum(row["cells"].values(), Counter())

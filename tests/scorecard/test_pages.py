@@ -49,6 +49,12 @@ def test_every_link_leads_somewhere_on_the_page(run):
         assert told in page.text
 
 
+def test_the_grid_counts_a_single_trial_in_numbers(run):
+    result = run(spec(agents={"good": agent("fix"), "bad": agent("poke")}))
+    assert "| case0 | 1/1 | 0/1 ▲ 1 |" in (result.folder / "scorecard.md").read_text()
+    assert "✕ 0/1 ▲ 1" in Page(html(result)).text
+
+
 def test_outside_text_stays_text(run):
     hostile = case(title=HOSTILE, category=HOSTILE, goal=HOSTILE)
     steps = [{"tool": HOSTILE, "arguments": {HOSTILE: HOSTILE}, "reason": HOSTILE}]
