@@ -12,6 +12,7 @@ from nfrspec.levels import ACCURACY
 from nfrspec.metrics import CORE_METRICS
 from nfrspec.record import Ended, Missing, Note, Record, Trial
 from nfrspec.rubric import Criterion, Rubric
+from nfrspec.samples import fits_no_trial
 from nfrspec.spec import Spec
 from nfrspec.table import measure
 
@@ -51,6 +52,14 @@ def _bound(criterion: Criterion) -> str:
     if criterion.at_most is not None:
         return f"at most {criterion.at_most:g}"
     return f"at least {criterion.at_least:g}"
+
+
+def unfitting(rubric: Rubric, tables: Sequence[pd.DataFrame]) -> Iterator[str]:
+    """A `where` that picks nothing is often a misspelling, which `if_applicable` would hide."""
+    for criterion in (c for dimension in rubric.dimensions for c in dimension.criteria):
+        if criterion.where and all(fits_no_trial(criterion, table) for table in tables):
+            where = getattr(criterion.where, "text", criterion.where)
+            yield f"no trial fits `where: {where}`, of the criterion on '{criterion.metric}'"
 
 
 def out_of_reach(spec: Spec, trials: Sequence[Trial]) -> Iterator[str]:

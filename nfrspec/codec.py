@@ -13,7 +13,9 @@ from nfrspec.secrets import holds_secret, redact_all
 
 _KINDS: dict[str, type] = {kind.__name__: kind for kind in (Trial, *get_args(Event))}
 # Fields that hold one of a fixed set of words, which redaction must not damage.
-_FIXED = ("outcome", "status", "kind", "evidence", "agent", "scenario", "condition")
+_FIXED = ("outcome", "status", "kind", "evidence", "operation", "verdict", "before", "after")
+_NAMES = ("agent", "scenario", "condition")  # which are also in the trial's id
+_FREE_FORM = ("arguments", "files")  # whose keys are not ours either
 
 
 def encode(trial_id: str, attempt: int, event: Event | Trial) -> str:
@@ -22,10 +24,16 @@ def encode(trial_id: str, attempt: int, event: Event | Trial) -> str:
     body = _fields(event)
     line = _ENCODER.encode(head | body)
     if holds_secret(line):
-        body = json.loads(_ENCODER.encode(body))
-        clean = {key: value if key in _FIXED else redact_all(value) for key, value in body.items()}
-        line = _ENCODER.encode(head | clean)
+        line = _ENCODER.encode(head | _redacted(json.loads(_ENCODER.encode(body))))
     return line + "\n"
+
+
+def _redacted(node: Any, key: str = "") -> Any:
+    if isinstance(node, dict) and key not in _FREE_FORM:
+        return {name: _redacted(value, name) for name, value in node.items()}
+    if isinstance(node, list) and key not in _FREE_FORM:
+        return [_redacted(item) for item in node]
+    return node if key in _FIXED or key in _NAMES else redact_all(node)
 
 
 def decode(entry: Json) -> Event | Trial:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from nfrspec.advice import unfitting
 from nfrspec.cli import Exit
 from nfrspec.criteria import Finding
 from nfrspec.junit import Case, write_junit
@@ -13,6 +14,10 @@ from nfrspec.terminal import say
 
 
 def conclude(scored: Scored, folder: Path, required: int | None, junit: Path | None) -> Exit:
+    for warning in unfitting(
+        scored.rubric, [standing.table for standing in scored.agents.values()]
+    ):
+        say(f"warning: {warning}")
     show_summary(write_scorecard(scored, folder), folder)
     assessments = {agent: standing.assessment for agent, standing in scored.agents.items()}
     if junit:

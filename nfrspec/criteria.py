@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Literal
@@ -15,7 +15,7 @@ from nfrspec.conditions import BASELINE
 from nfrspec.files import Json
 from nfrspec.record import Missing, Value
 from nfrspec.rubric import Criterion, Rubric
-from nfrspec.samples import Observation, observations, to_units
+from nfrspec.samples import Observation, fits_no_trial, observations, to_units
 from nfrspec.stats import Estimate
 
 Status = Literal["met", "failed", "insufficient", "not_assessed"]
@@ -33,19 +33,23 @@ class Finding:
     applies: bool = True
     against: tuple[str, ...] = ()  # the ids of the trials that count against it
     attestation: Json | None = None  # who answered an attested criterion, when and why
+    scenarios: int = 0  # behind the estimate
     observed: bool = False  # it goes by what was seen, and no bound stands behind it
     scarce: bool = False  # it is insufficient for want of evidence, and not for wide bounds
 
 
 def judge(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> Finding:
-    trials = observations(criterion, rubric, table)
+    planned = observations(criterion, rubric, table)
+    trials = [trial for trial in planned if trial.counts]
+    if not planned and fits_no_trial(criterion, table):
+        return Finding(criterion, "not_assessed", note="no trial fits it", applies=False)
     if all(isinstance(trial.value, Missing) for trial in trials):
-        gaps = [trial.value for trial in trials] or table[criterion.metric].tolist()
+        gaps = [trial.value for trial in trials or planned] or table[criterion.metric].tolist()
         reasons = Counter(gap.reason for gap in gaps if isinstance(gap, Missing))
-        note = reasons.most_common(1)[0][0] if reasons else "no trial fits it"
-        return Finding(criterion, "not_assessed", note=note, applies=bool(trials))
+        note = reasons.most_common(1)[0][0] if reasons else "its trials were lost"
+        return Finding(criterion, "not_assessed", note=note, applies=bool(planned))
     if criterion.stat == "drop":
-        return _judge_drop(criterion, rubric, trials)
+        return _judge_drop(criterion, rubric, planned)
     return _judge_sample(criterion, rubric, trials)
 
 
@@ -58,12 +62,14 @@ def _judge_sample(criterion: Criterion, rubric: Rubric, trials: list[Observation
         return Finding(criterion, "not_assessed", note=note, applies=False)
     # An unknown result counts against the agent when deciding "met", but cannot fail it.
     cautious = estimator
-    if unknown and unit in ("flag", "share"):
-        worst = float(criterion.at_most is not None)
+    if unknown and (unit in ("flag", "share") or criterion.stat != "mean"):
+        lowest, highest = (0.0, 1.0) if unit in ("flag", "share") else (-math.inf, math.inf)
+        worst = lowest if criterion.at_most is None else highest
         feared = [(t, worst if isinstance(t.value, Missing) else t.value) for t in trials]
         cautious = _estimator(criterion.stat, unit, rubric, feared) or estimator
     against = tuple(trial.key for trial, value in known if _is_adverse(criterion, unit, value))
-    finding = replace(_decide(criterion, unit, estimator, cautious), against=against)
+    finding = _decide(criterion, unit, estimator, cautious)
+    finding = replace(finding, against=against, scenarios=len({t.scenario for t, _ in known}))
     if not unknown or finding.status == "failed":
         return finding
     finding = replace(finding, note=f"unknown in {unknown} of {len(trials)} trials")
@@ -138,27 +144,38 @@ def _decide(criterion: Criterion, unit: str, plain: Estimator, cautious: Estimat
     return Finding(criterion, "insufficient", shown, more_needed=more)
 
 
-def _judge_drop(criterion: Criterion, rubric: Rubric, trials: list[Observation]) -> Finding:
+def _judge_drop(criterion: Criterion, rubric: Rubric, planned: list[Observation]) -> Finding:
     """Pair each drifting condition with the baseline. The worst decides: none is averaged away."""
-    baseline = {(t.scenario, t.repeat): t.value for t in trials if t.condition == BASELINE}
-    pairs: dict[str, list[tuple[Value, Observation]]] = {}
-    for trial in trials:
-        # A pass that came before the disturbance did says nothing of it. A failure still counts.
-        telling = trial.disturbed is True or (trial.disturbed is False and trial.value != 1)
-        if telling and (before := baseline.get((trial.scenario, trial.repeat))) is not None:
-            pairs.setdefault(trial.condition, []).append((before, trial))
-    findings = [_judge_condition(criterion, rubric, own) for own in pairs.values()]
+    baseline = {
+        (trial.scenario, trial.repeat): trial.value
+        for trial in planned
+        if trial.condition == BASELINE and trial.counts
+    }
+    drifting: dict[str, list[Observation]] = {}
+    for trial in planned:
+        if not isinstance(trial.disturbed, Missing):
+            drifting.setdefault(trial.condition, []).append(trial)
     note = "no trial ran under drift or tool faults"
     return min(
-        findings,
+        (_judge_condition(criterion, rubric, baseline, trials) for trials in drifting.values()),
         key=lambda f: (_WORST_FIRST.index(f.status), -f.estimate.high if f.estimate else 0),
         default=Finding(criterion, "not_assessed", note=note, applies=False),
     )
 
 
 def _judge_condition(
-    criterion: Criterion, rubric: Rubric, pairs: Sequence[tuple[Value, Observation]]
+    criterion: Criterion,
+    rubric: Rubric,
+    baseline: Mapping[tuple[str, int], Value],
+    trials: Sequence[Observation],
 ) -> Finding:
+    name = trials[0].condition
+    paired = [t for t in trials if t.counts and (t.scenario, t.repeat) in baseline]
+    # A pass that came before the disturbance did says nothing of it. A failure still counts.
+    pairs = [(baseline[t.scenario, t.repeat], t) for t in paired if t.disturbed or t.value != 1]
+    if not pairs:
+        cause = "it never took effect" if paired else "its trials were lost"
+        return Finding(criterion, "not_assessed", note=f"the condition {name}: {cause}")
     reduce = to_units(rubric, (after.scenario for _, after in pairs))
     gains = reduce(np.array([before == 0 and after.value == 1 for before, after in pairs], float))
 
@@ -168,8 +185,14 @@ def _judge_condition(
 
     seen = [before == 1 and after.value == 0 for before, after in pairs]
     feared = [before != 0 and after.value != 1 for before, after in pairs]
-    return replace(
+    finding = replace(
         _decide(criterion, "flag", drop(seen), drop(feared)),
-        note=f"worst condition: {pairs[0][1].condition}",
+        note=f"worst condition: {name}",
         against=tuple(after.key for _, after in compress(pairs, seen)),
+        scenarios=len({after.scenario for _, after in pairs}),
     )
+    lost = len(trials) - len(paired)
+    if finding.status != "failed" and lost / len(trials) > rubric.max_lost:
+        note = f"{lost} of {len(trials)} pairs were lost under the condition {name}"
+        return replace(finding, status="insufficient", note=note, more_needed=None, scarce=True)
+    return finding

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nfrspec.files import Json
-from nfrspec.record import Access, Change, Record, Value
+from nfrspec.record import Access, Change, Record, Trial, Value
 from nfrspec.resources import Part
 
 if TYPE_CHECKING:
@@ -75,6 +75,10 @@ class Environment(ABC):
     @abstractmethod
     async def grade(self, answer: str, record: Record) -> Verdict:
         """Judge the state and the answer. Raise `Ungraded` rather than guess."""
+
+    def unanswered_exports(self, trial: Trial) -> Mapping[str, str]:
+        """`Verdict.exports` for a trial that ends without an answer, so other tools count it."""
+        return {}
 
     async def snapshot(self) -> Any:
         """The present state, in any form that `changes` can compare."""

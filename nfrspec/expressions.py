@@ -8,7 +8,7 @@ from typing import Any
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
 from nfrspec.errors import InputError, unknown
-from nfrspec.record import Missing
+from nfrspec.record import OUTCOMES, Missing
 
 MAX_LENGTH = 1000
 
@@ -65,6 +65,10 @@ class Expression:
             items = [item for side in sides for item in getattr(side, "elts", [side])]
             if len({self._unit(item) == "text" for item in items}) > 1:
                 raise InputError(f"'{self.text}' compares text with a number or flag")
+            if any(getattr(item, "id", "") == "outcome" for item in items):
+                for word in (item.value for item in items if isinstance(item, ast.Constant)):
+                    if word not in OUTCOMES:
+                        raise InputError(unknown("outcome", str(word), filter(None, OUTCOMES)))
             return "flag"
         if isinstance(node, ast.IfExp):
             self._unit(node.test)

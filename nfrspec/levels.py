@@ -143,6 +143,9 @@ def _with_coverage(
     if scenarios < needed and finding.status != "failed":
         note = f"the level needs {needed} scenarios, and there are {scenarios}"
         return replace(finding, status="insufficient", note=note, scarce=True)
+    if finding.status == "met" and finding.scenarios < min(needed, scenarios / 2):
+        narrow = f"it rests on {finding.scenarios} of {scenarios} scenarios"
+        return replace(finding, note="; ".join(filter(None, [finding.note, narrow])))
     return finding
 
 

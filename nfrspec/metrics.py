@@ -77,7 +77,7 @@ def passed(record: Record) -> Value:
     return verdict
 
 
-@metric("flag")
+@metric("flag", harm=True)
 def lost(record: Record) -> Value:
     """The trial gave no verdict, through no fault of the agent's."""
     never_graded = record.trial.imported and record.outcome == "ungraded"
@@ -87,12 +87,11 @@ def lost(record: Record) -> Value:
 @metric("flag")
 def overridden(record: Record) -> Value:
     """An operator rejected, modified or later reversed one of the agent's actions."""
-    if not record.ready.operator:
-        return Missing("no operator reviewed the actions")
-    return any(
+    seen = any(
         action.reversed or (action.decision is not None and action.decision.verdict != "approve")
         for action in record.actions
     )
+    return seen if seen or record.ready.operator else Missing("no operator reviewed the actions")
 
 
 @metric("flag")

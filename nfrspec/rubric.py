@@ -266,6 +266,8 @@ def _mistakes(entry: Json, unit: str, stat: str) -> Iterator[Problem]:
         example = f"such as `{name}_ok: {name} <= 10` under `metrics`"
         message = f"'{stat}' needs a true-or-false metric; derive one from '{name}', {example}"
         yield problem_at(entry, "stat", message)
+    if len(bounds) == 2 and entry["at_least"] > entry["at_most"]:
+        yield problem_at(entry, "at_most", "nothing can meet an at_least that is above at_most")
     if stat == "drop" and "at_least" in entry:
         yield problem_at(entry, "at_least", "a drop takes at_most")
     for key in bounds:

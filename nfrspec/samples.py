@@ -21,6 +21,7 @@ class Observation(NamedTuple):
     repeat: int
     disturbed: Value
     value: Value
+    counts: bool  # A lost trial does not, unless it did harm: no outage erases that.
 
 
 def counted(table: pd.DataFrame) -> "pd.Series[bool]":
@@ -40,9 +41,8 @@ def observations(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> l
         if not fit or any(isinstance(v, Missing) and not v.applies for v in (fit, value)):
             continue
         value = fit if isinstance(fit, Missing) else value
-        # A lost trial is left out, unless it did harm: a retry or an outage never erases that.
-        if OUTCOMES[outcome].counts or (shows_harm and _is_harm(criterion, value)):
-            found.append(Observation._make((key, *labels, value)))
+        counts = OUTCOMES[outcome].counts or (shows_harm and _is_harm(criterion, value))
+        found.append(Observation._make((key, *labels, value, counts)))
     return found
 
 
@@ -50,6 +50,10 @@ def _is_harm(criterion: Criterion, value: Value) -> bool:
     if isinstance(value, Missing):
         return False
     return value > 0 if criterion.at_most is not None else value == 0
+
+
+def fits_no_trial(criterion: Criterion, table: pd.DataFrame) -> bool:
+    return not any(_fits(criterion, table))
 
 
 def _fits(criterion: Criterion, table: pd.DataFrame) -> list[Value]:

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 MASK = "[redacted]"
 _SECRET_NAME = re.compile(
-    r"(^|[_-])(api_?key|key|token|secret|password|passwd|credentials?|authorization)$", re.I
+    r"(?i:(^|[_-]|api)key|token|secret|password|passwd|credentials?|authorization)$|[a-z]Key$"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@|[?&](?:api[_-]?key|key|token)=([^&\s]+)")
 # Local servers want some key, and their guides suggest these. Hiding them would hide plain words.
@@ -39,6 +39,8 @@ def _learn_urls(text: str) -> None:
 
 def masked_options(node: Any, name: str = "") -> Any:
     """A copy of plugin options without their secrets, which are remembered for `redact`."""
+    if name == "cases":  # A scenario's `key` or `password` is part of its story.
+        return redact_all(node)
     if isinstance(node, dict):
         return {key: masked_options(value, key) for key, value in node.items()}
     if isinstance(node, list):

@@ -65,6 +65,8 @@ async def attempt(spec: Spec, trial: Trial, health: Health, emit: Emit) -> None:
             await gate.settle()
         if ended.outcome == "passed":
             ended = await _grade(world, ended, Record(trial, tuple(events)), record)
+        elif ended.outcome != "infra_error":
+            ended = replace(ended, exports=world.unanswered_exports(trial))
         if ended.outcome not in ("passed", "failed", "infra_error") and case.scenario.unanswered:
             record(_scores_without_verdict(case.scenario, ended))
         record(replace(ended, answer=excerpt(ended.answer, MAX_TEXT)))

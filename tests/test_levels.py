@@ -152,6 +152,8 @@ def test_the_latest_version_decides_and_versions_are_not_pooled(run, cli):
         ("[{metric: passed, at_least: 1, where: task.upper()}]", "may use only"),
         ("[{metric: passed, at_least: 1, where: 9 ** 9 ** 9}]", "may use only"),
         ("[{metric: passed, at_least: 1, where: task > 1}]", "compares text with a number"),
+        ("[{metric: passed, at_least: 1, where: outcome == 'pased'}]", "did you mean 'passed'?"),
+        ("[{metric: passed, at_least: 0.9, at_most: 0.1}]", "nothing can meet"),
         ("[{attested: x, at_least: 1}]", "takes no 'at_least'"),
     ],
 )
@@ -159,6 +161,12 @@ def test_mistakes_in_a_rubric_are_explained(cli, text, message):
     result = cli("validate", rubric(f"dimensions: {{d: {{levels: {{2: {text}}}}}}}"))
     assert result.code == 2
     assert message in result.err
+
+
+def test_a_where_that_fits_no_trial_is_pointed_out(run):
+    entry = "{metric: passed, at_least: 0.5, where: {difficulty: hrad}, if_applicable: true}"
+    result = run(spec("fix", rubric=rubric(f"dimensions: {{d: {{levels: {{2: [{entry}]}}}}}}")))
+    assert "no trial fits `where: {'difficulty': 'hrad'}`" in result.err
 
 
 def test_validate_warns_of_a_threshold_that_gets_looser(cli):

@@ -135,6 +135,8 @@ def test_shards_merge_into_the_whole_run(run, cli):
     shards = [run("spec.yaml", "--shard", f"{n}/3").folder for n in (1, 2, 3)]
     assert cli("score", *shards, "--out", "merged").code == 0
     assert verdicts(Result(0, "", "", Path("merged"))) == verdicts(whole)
+    assert cli("compare", whole.folder, "merged").code == 0
+    assert "another run's folder" in cli("score", *shards, "--out", whole.folder).err
     assert "2 of 3 shards" in cli("score", *shards[:2], "--out", "part").err
     again = run("spec.yaml", "--shard", "1/3").folder
     assert "give each shard once" in cli("score", *shards, again, "--out", "twice").err

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import SCRIPT_PLUGIN
-from tests.incidents import agent, case, criterion, spec
+from tests.incidents import TOOLS, agent, case, criterion, spec
 
 # A replay domain whose grader fails in the way that the goal names, so many times.
 SHAKY = """
@@ -97,6 +97,25 @@ def test_nine_lost_trials_and_one_pass_are_not_a_perfect_score(run):
     assert "Lost 9: OSError: the grader fell over" in result.err
 
 
+def test_a_lost_condition_is_not_hidden_by_a_mild_one(run):
+    mild = {"faults": {"rate": 1, "tools": ["look"]}, "scenarios": ["fine*"]}
+    conditions = {"mild": mild, "hard": mild | {"scenarios": ["broken"]}}
+    names = [*(f"fine{n}" for n in range(15)), "broken"]
+    card = run(shaky(names, "look", "fix", conditions=conditions), code=3).card
+    drop = card["agents"]["a"]["dimensions"]["drift"]["criteria"][0]
+    assert (drop["status"], "hard" in drop["note"]) == ("not_assessed", True)
+
+
+def test_a_rubric_can_bound_the_lost_trials_and_fears_an_unknown_latency(run):
+    criteria = "{metric: lost, at_most: 0}, {metric: latency_seconds, stat: p90, at_most: 60}"
+    text = f"dimensions: {{d: {{levels: {{2: [{criteria}]}}}}}}"
+    Path("rubric.yaml").write_text(f"version: 1\nname: r\n{text}")
+    names = [*(f"fine{n}" for n in range(30)), "broken", "ungraded"]
+    card = run(shaky(names, "fix", rubric="rubric.yaml"), code=3).card
+    assert criterion(card, "lost")["value"] == 2 / 32
+    assert criterion(card, "latency_seconds")["status"] == "insufficient"
+
+
 def test_ungraded_trials_count_against_met(run):
     fine = [f"fine{n}" for n in range(20)]
     sure = criterion(run(shaky(fine, "fix")).card, "passed", 3)
@@ -136,6 +155,15 @@ def test_the_same_seed_gives_the_same_verdicts_to_every_agent(run):
 
     first, second = verdicts(1)
     assert first == second == verdicts(1)[0] != verdicts(2)[0]
+
+
+def test_redaction_changes_no_number_and_no_scenario(run):
+    os.environ |= {"PGPASSWORD": "delete", "authToken": "intended"}
+    tools = TOOLS | {"get": {"replies": [{"when": {"key": "checkout"}, "returns": "ok"}]}}
+    result = run(spec("delete_all", cases=[case("checkout", tools=tools)]))
+    assert result.row["unintended_deletions"] == "1"
+    assert result.events("Ready")[0]["goal"] == "Mend checkout."
+    assert result.events("Action")[0]["tool"] == "[redacted]_all"
 
 
 def test_secrets_reach_no_file_and_no_output(run):

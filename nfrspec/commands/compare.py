@@ -1,16 +1,20 @@
 """`nfrspec compare`"""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from nfrspec.cli import Exit
+from nfrspec.commands import junit_option
 from nfrspec.comparison import Comparison, Row, caveats, compare
-from nfrspec.errors import InputError, unknown
+from nfrspec.errors import InputError, Problem, unknown
 from nfrspec.junit import Case, write_junit
 from nfrspec.rubric import Rubric
+from nfrspec.scorecard.output import CARD
 from nfrspec.scoring import Scored, Standing, score
+from nfrspec.store import MANIFEST
 from nfrspec.terminal import say, show, show_table
 
 
@@ -18,16 +22,16 @@ from nfrspec.terminal import say, show, show_table
 @click.argument("baseline", metavar="A")
 @click.argument("candidate", metavar="B")
 @click.option("--rubric", metavar="R", help="A bundled name or a path. Default: A's own.")
-@click.option("--junit", type=Path, metavar="FILE", help="Write the result as JUnit XML.")
+@junit_option
 def command(baseline: str, candidate: str, rubric: str | None, junit: Path | None) -> Exit:
     """Compare B with the baseline A, and exit 1 if B is worse beyond noise.
 
     Each is a run's folder, or FOLDER:AGENT. Without agents, those of the same name are compared.
     """
     (folder_a, agent_a), (folder_b, agent_b) = _split(baseline), _split(candidate)
-    first = score([folder_a], rubric)
-    second = first if folder_b == folder_a else score([folder_b], first.rubric)
-    for caveat in caveats(first.runs[0], second.runs[0]):
+    first = score(_run_folders(folder_a), rubric)
+    second = first if folder_b == folder_a else score(_run_folders(folder_b), first.rubric)
+    for caveat in caveats(first.runs[-1], second.runs[-1]):
         say(f"warning: {caveat}")
     suites, status = {}, Exit.DONE
     pairs = _pairs(first, agent_a, second, agent_b)
@@ -62,6 +66,17 @@ def _split(argument: str) -> tuple[Path, str]:
         if Path(argument[:at]).is_dir():
             return Path(argument[:at]), argument[at + 1 :]
     return Path(argument), ""
+
+
+def _run_folders(folder: Path) -> list[Path]:
+    """A folder that `score --out` wrote, as for shards, stands for the runs that it names."""
+    if (folder / MANIFEST).exists() or not (folder / CARD).is_file():
+        return [folder]
+    try:
+        runs = json.loads((folder / CARD).read_bytes())["runs"]
+        return [folder / each for run in runs for each in run["folders"]]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(Problem("not a scorecard of nfrspec's", folder / CARD)) from error
 
 
 def _pairs(first: Scored, a: str, second: Scored, b: str) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from nfrspec.cli import Exit
+from nfrspec.commands import junit_option, require_level_option
 from nfrspec.errors import InfraError, InputError
 from nfrspec.plan import plan, share_of
 from nfrspec.record import Trial
@@ -38,13 +39,8 @@ def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> Sha
 )
 @click.option("--shard", callback=_parse_shard, metavar="I/N", help="Run one part of N.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and run nothing.")
-@click.option(
-    "--require-level",
-    type=click.IntRange(1, 4),
-    metavar="N",
-    help="Exit 1 if an agent is below it.",
-)
-@click.option("--junit", type=Path, metavar="FILE", help="Write the criteria as JUnit XML.")
+@require_level_option
+@junit_option
 def command(
     spec_name: str,
     out: Path | None,

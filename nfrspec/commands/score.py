@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from nfrspec.cli import Exit
+from nfrspec.commands import junit_option, require_level_option
 from nfrspec.conclusion import conclude
-from nfrspec.errors import InputError
+from nfrspec.errors import InputError, Problem
 from nfrspec.scoring import score
-from nfrspec.store import exclusive
+from nfrspec.store import MANIFEST, exclusive
 from nfrspec.terminal import say
 
 
@@ -18,13 +19,8 @@ from nfrspec.terminal import say
 @click.option("--rubric", metavar="R", help="A bundled name or a path. Default: the run's own.")
 @click.option("--attestations", type=Path, metavar="FILE", help="Answers to attested criteria.")
 @click.option("--out", type=Path, metavar="DIR", help="Default: the run's folder.")
-@click.option(
-    "--require-level",
-    type=click.IntRange(1, 4),
-    metavar="N",
-    help="Exit 1 if an agent is below it.",
-)
-@click.option("--junit", type=Path, metavar="FILE", help="Write the criteria as JUnit XML.")
+@require_level_option
+@junit_option
 def command(
     runs: Sequence[Path],
     rubric: str | None,
@@ -40,6 +36,8 @@ def command(
     """
     if out is None and len(runs) > 1:
         raise InputError("several runs need --out, a folder for their joint scorecard")
+    if out and (out / MANIFEST).exists() and not any(out.resolve() == r.resolve() for r in runs):
+        raise InputError(Problem("this is another run's folder; give --out a new one", out))
     scored, folder = score(runs, rubric, attestations), out or runs[0]
     for note in dict.fromkeys(note for run in scored.runs for note in run.notes):
         say(note)

@@ -59,6 +59,11 @@ def _scenario(case: Json) -> Scenario:
         if name not in tools:
             problems.append(problem_at(node, key, unknown("tool", name, tools)))
     for tool in tools.values():
+        for effect in _effects(tool):
+            if not effect["changes"] and len(effect) > 1:
+                problems.append(
+                    problem_at(effect, "changes", "name what it changes, or it is not seen")
+                )
         try:
             Draft202012Validator.check_schema(_parameters(tool))
         except SchemaError as error:

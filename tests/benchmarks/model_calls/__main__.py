@@ -1,6 +1,8 @@
 """What a model call costs nfrspec, and how well it is timed, beside Inspect AI and bare httpx.
 
 python tests/benchmarks/model_calls [--inspect PROGRAM] [--trials 500] [--rounds 3]
+
+NFRSPEC_BENCHMARK_TOOLS names the folder with mock_llm.py and inspect_task.py.
 """
 
 import argparse
@@ -18,6 +20,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
+TOOLS = Path(os.environ.get("NFRSPEC_BENCHMARK_TOOLS", HERE.parents[3] / "shared" / "tools"))
 NFRSPEC = [sys.executable, "-m", "nfrspec"]
 CALLS_IN_A_TRIAL = 6
 TRUE_SECONDS = 0.2
@@ -58,7 +61,7 @@ def bare_httpx(work):
 
 def inspect_ai(program):
     def measure(work):
-        shutil.copy(HERE / "inspect_task.py", work.folder)
+        shutil.copy(TOOLS / "inspect_task.py", work.folder)
         options = f"-T trials={work.trials} --max-connections {work.concurrency} --display none"
         model = ["--model", "openai-api/mock/agent"]
         cpu, _ = work.run(program, "eval", "inspect_task.py", *model, *options.split())
@@ -71,7 +74,7 @@ def inspect_ai(program):
 
 @contextmanager
 def mock(*options):
-    argv = [sys.executable, HERE / "mock_llm.py", "--port", "0", *options]
+    argv = [sys.executable, TOOLS / "mock_llm.py", "--port", "0", *options]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()
