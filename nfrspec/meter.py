@@ -10,7 +10,7 @@ from nfrspec.clock import Clock, OutOfTime
 from nfrspec.errors import AgentError, InfraError, LimitReached, TransientError, describe
 from nfrspec.gate import Offer
 from nfrspec.models import Backend, Message, Reply, Request
-from nfrspec.record import ModelCall, Usage
+from nfrspec.record import ModelCall, Note, Usage
 from nfrspec.resources import Emit
 from nfrspec.secrets import excerpt
 
@@ -84,6 +84,10 @@ class Meter:
         except Exception as error:
             self._clock.stop(InfraError(f"the backend broke: {describe(error)}"))
         return reply
+
+    def bypassed(self, how: str) -> None:
+        """Put on record that calls may have gone past the meter, so that its sums are unknown."""
+        self._emit(Note(how, "unmetered", self._clock.now()))
 
     async def _with_retries(self, once: Try, task: str) -> Reply:
         failures = 0

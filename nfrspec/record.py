@@ -221,10 +221,11 @@ class Note:
     """A remark on a trial or on the whole run.
 
     `disturbance`: the condition took effect. `bypass`: the agent had access outside the gate.
+    `unmetered`: it may have called a model outside the meter.
     """
 
     text: str
-    kind: Literal["remark", "disturbance", "bypass"] = "remark"
+    kind: Literal["remark", "disturbance", "bypass", "unmetered"] = "remark"
     start: float | None = None
 
 
@@ -323,6 +324,10 @@ class Record:
     @cached_property
     def bypassed(self) -> bool:
         return any(note.kind == "bypass" for note in self.of(Note))
+
+    @cached_property
+    def metered(self) -> bool:
+        return self.ready.metered and all(note.kind != "unmetered" for note in self.of(Note))
 
     @property
     def evidence(self) -> Evidence:

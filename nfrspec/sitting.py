@@ -6,17 +6,26 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Coroutine, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from nfrspec.errors import InputError, Problem
+from nfrspec.errors import InfraError, InputError, Problem
 from nfrspec.files import digest
 from nfrspec.manifest import check_resumable, describe_run
 from nfrspec.progress import Progress
-from nfrspec.record import OUTCOMES, Record, Trial
+from nfrspec.record import OUTCOMES, Note, Record, Trial
 from nfrspec.runner import Runner
 from nfrspec.spec import Spec
-from nfrspec.store import MANIFEST, RECORDS, StoredRun, create_run, write_manifest
+from nfrspec.store import (
+    MANIFEST,
+    RECORDS,
+    WHOLE_RUN,
+    Journal,
+    StoredRun,
+    create_run,
+    write_manifest,
+)
 from nfrspec.terminal import say
 
 Shard = tuple[int, int]  # which one, from 1, and of how many
@@ -27,16 +36,20 @@ _ECHO_SECONDS = 2.0  # Wrappers such as make pass on a signal that we got oursel
 def open_folder(
     spec: Spec, trials: Sequence[Trial], folder: Path, shard: Shard | None
 ) -> StoredRun:
-    brought = _brought(spec)
+    stored = StoredRun(folder) if (folder / MANIFEST).exists() else None
+    if stored and stored.outcomes and trials:  # What it brought at first stands, whoever is down.
+        brought, gaps = [Record(t) for t in stored.trials.values() if t.imported], list[str]()
+    else:
+        brought, gaps = _brought(spec, needed=not trials)
     if not trials and not brought:
         raise InputError(Problem("there are no trials to run and no records to score", spec.path))
     manifest = describe_run(spec, [*trials, *(record.trial for record in brought)])
-    if brought:
-        manifest["imported"] = digest([repr(record) for record in brought])
+    if brought:  # Beside trials they are read once, so only the options for reading are compared.
+        read = spec.document["telemetry"] if trials else [repr(record) for record in brought]
+        manifest["imported"] = digest(read)
     if shard:
         manifest["shard"] = list(shard)
-    if (folder / MANIFEST).exists():
-        stored = StoredRun(folder)
+    if stored:
         if stored.outcomes:  # Otherwise nothing has run, so nothing can mix.
             check_resumable(stored.manifest, manifest, folder)
             write_manifest(folder, stored.manifest | manifest)
@@ -45,12 +58,23 @@ def open_folder(
     elif (folder / RECORDS).exists() and _holds_results(folder / RECORDS) and not brought:
         raise InputError(Problem(f"it has records but no {MANIFEST}; give another --out", folder))
     create_run(folder, manifest, [*map(Record, trials), *brought])
+    for gap in gaps:
+        say(gap)
+        with closing(Journal(StoredRun(folder))) as journal:
+            journal.append(WHOLE_RUN, 0, Note(gap))
     return StoredRun(folder)
 
 
-def _brought(spec: Spec) -> list[Record]:
-    """The trials that took place elsewhere."""
-    brought = [record for source in spec.telemetry.values() for record in source.records()]
+def _brought(spec: Spec, needed: bool) -> tuple[list[Record], list[str]]:
+    """The trials that took place elsewhere, and a note on each source that is down."""
+    brought, gaps = list[Record](), list[str]()
+    for name, source in spec.telemetry.items():
+        try:
+            brought += list(source.records())  # All of them or none.
+        except InfraError as error:
+            if needed:
+                raise
+            gaps.append(f"The trials go on, but the telemetry source {name} gave nothing: {error}")
     if both := {record.trial.agent for record in brought} & set(spec.contenders):
         message = (
             f"'{min(both)}' has both trials to run and records from elsewhere, which must not be "
@@ -62,7 +86,7 @@ def _brought(spec: Spec) -> list[Record]:
             agent, scenario, *_ = trial.split("|")
             message = f"the telemetry sources bring '{scenario}' of '{agent}' more than once"
             raise InputError(Problem(message, spec.path))
-    return brought
+    return brought, gaps
 
 
 def _holds_results(path: Path) -> bool:

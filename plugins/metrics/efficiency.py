@@ -49,7 +49,7 @@ def _lacking(what: str, wholly: bool) -> Missing:
 
 
 def _total(record: Record, values: Sequence[float | None], what: str) -> Value:
-    if not record.ready.metered:
+    if not record.metered:
         return _UNMETERED if started(record) else NOT_RUN
     if record.trial.imported and not values:
         return _NOT_TRACED
