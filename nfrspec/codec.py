@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, get_args
@@ -16,6 +17,9 @@ _KINDS: dict[str, type] = {kind.__name__: kind for kind in (Trial, *get_args(Eve
 _FIXED = ("outcome", "status", "kind", "evidence", "operation", "verdict", "before", "after")
 _NAMES = ("agent", "scenario", "condition")  # which are also in the trial's id
 _FREE_FORM = ("arguments", "files")  # whose keys are not ours either
+_HEAD = re.compile(
+    rb'\{"trial":"([^"\\]+)","attempt":(\d+),"event":"(Action(?=","id")|Wait|Ready)"(?:,"id":(\d+))?'
+)
 
 
 def encode(trial_id: str, attempt: int, event: Event | Trial) -> str:
@@ -34,6 +38,24 @@ def _redacted(node: Any, key: str = "") -> Any:
     if isinstance(node, list) and key not in _FREE_FORM:
         return [_redacted(item) for item in node]
     return node if key in _FIXED or key in _NAMES else redact_all(node)
+
+
+def parse(line: bytes) -> Json:
+    entry: Json = _DECODER.decode(line.decode())
+    return entry
+
+
+def skim(line: bytes) -> Json:
+    """All that an index needs of a line. Most lines have that in their first few keys."""
+    if head := _HEAD.match(line):
+        trial, attempt, kind, number = head.groups(b"0")
+        return {
+            "trial": trial.decode(),
+            "attempt": int(attempt),
+            "event": kind.decode(),
+            "id": int(number),
+        }
+    return parse(line)
 
 
 def decode(entry: Json) -> Event | Trial:
@@ -59,12 +81,25 @@ def _as_json(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
+_DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=_as_json, skipkeys=True)
 
 
 def _build(kind: type, entry: Json) -> Any:
-    known = _defaults(kind)
-    return kind(**{k: _NESTED[k](v) if k in _NESTED else v for k, v in entry.items() if k in known})
+    """Fill the object in directly: a frozen class's own constructor takes three times as long."""
+    built: Any = object.__new__(kind)
+    fields = vars(built)
+    fields.update(_defaults(kind))
+    for name in entry.keys() & fields.keys():
+        fields[name] = _NESTED[name](entry[name]) if name in _NESTED else entry[name]
+    if absent := _required(kind) - entry.keys():
+        raise KeyError(*absent)
+    return built
+
+
+@cache
+def _required(kind: type) -> set[str]:
+    return {name for name, default in _defaults(kind).items() if default is dataclasses.MISSING}
 
 
 def _changes(entries: list[Json]) -> tuple[Change, ...]:

@@ -38,9 +38,12 @@ def observations(criterion: Criterion, rubric: Rubric, table: pd.DataFrame) -> l
     for key, fit, outcome, value, *labels in zip(
         table.index.tolist(), _fits(criterion, table), *columns, strict=True
     ):
-        if not fit or any(isinstance(v, Missing) and not v.applies for v in (fit, value)):
+        if not fit or (isinstance(value, Missing) and not value.applies):
             continue
-        value = fit if isinstance(fit, Missing) else value
+        if isinstance(fit, Missing):
+            if not fit.applies:
+                continue
+            value = fit
         counts = OUTCOMES[outcome].counts or (shows_harm and _is_harm(criterion, value))
         found.append(Observation._make((key, *labels, value, counts)))
     return found

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from nfrspec import __version__
-from nfrspec.codec import decode, encode
+from nfrspec.codec import decode, encode, parse, skim
 from nfrspec.errors import InputError, Problem
 from nfrspec.files import Json, read_text, write_whole
 from nfrspec.record import Engine, Event, Record, Trial
@@ -106,7 +106,7 @@ class StoredRun:
                 if not line.endswith(b"\n"):
                     break  # Torn by a crash, so it never took effect.
                 try:
-                    self._index(json.loads(line))
+                    self._index(skim(line))
                 except (ValueError, LookupError, TypeError) as error:
                     raise self._damaged(error, number) from error
                 self.size += len(line)
@@ -160,7 +160,7 @@ class StoredRun:
     def _event_at(self, file: BinaryIO, offset: int) -> Any:
         file.seek(offset)
         try:
-            return decode(json.loads(file.readline()))
+            return decode(parse(file.readline()))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             file.seek(0)
             raise self._damaged(error, file.read(offset).count(b"\n") + 1) from error

@@ -15,11 +15,14 @@ from nfrspec.record import Missing, Record
 def measure(records: Iterable[Record], metrics: Mapping[str, Metric]) -> pd.DataFrame:
     """Compute the metrics. The index holds the trials' ids."""
     ids, rows = [], []
-    gaps: dict[Missing, Missing] = {}  # One object for each reason keeps a large table small.
+    gaps: dict[tuple[str, bool], Missing] = {}  # One for each reason keeps a large table small.
     labels = attrgetter(*(name if hasattr(Record, name) else f"trial.{name}" for name in LABELS))
     for record in records:
         values = [metric.of(record) for metric in metrics.values()]
-        shared = [gaps.setdefault(v, v) if isinstance(v, Missing) else v for v in values]
+        shared = [
+            gaps.setdefault((v.reason, v.applies), v) if isinstance(v, Missing) else v
+            for v in values
+        ]
         rows.append([*labels(record), *shared])
         ids.append(record.trial.id)
     return pd.DataFrame(rows, index=ids, columns=[*LABELS, *metrics], dtype=object)

@@ -15,6 +15,7 @@ from nfrspec.files import Json
 from nfrspec.record import Action, ModelCall, Record
 
 _ERRORS = ("error", "malformed", "denied")  # An injected fault or a rejection is not the agent's.
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 class Workload:
@@ -35,7 +36,7 @@ class Workload:
         found: list[Action] = []
         seen: defaultdict[str, set[str]] = defaultdict(set)
         for action in actions:
-            arguments = json.dumps(action.arguments, sort_keys=True)
+            arguments = _canonical(action.arguments)
             if arguments in seen[action.tool]:
                 found.append(action)
             if action.status != "fault":
