@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nfrspec.api import InfraError, Resources, Ungraded, digest, find_program
-from nfrspec.plugins.domains.ciso.rego_limits import FORBIDDEN, calls, regopy_doubt
+from nfrspec.plugins.domains.ciso.rego_limits import FORBIDDEN, calls, regopy_doubt, with_new_sets
 from nfrspec.plugins.processes import Finished, run_program
 
 CPU_SECONDS = 10
@@ -119,6 +119,7 @@ class Regopy(Rego):
         self._argv = [sys.executable, "-ISB", str(worker), str(Path(package.origin).parents[1])]
 
     async def _evaluate(self, policy: str, documents: list[Any]) -> list[Any]:
+        policy = with_new_sets(policy)
         if doubt := regopy_doubt(policy):
             raise _ungraded(f"may differ from opa on {doubt}")
         finished = await self._confined(self._argv, [policy, documents, _BYTES])

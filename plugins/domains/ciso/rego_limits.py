@@ -31,6 +31,17 @@ def calls(policy: str) -> set[str]:
     return {name for name in called - own - _KEYWORDS if not name.startswith("data.")}
 
 
+def with_new_sets(policy: str) -> str:
+    """`deny[m] {` as `deny contains m if {`, which regopy can run, if OPA took it before 1.0."""
+    code = _code(policy)
+    imported = set(re.findall(r"import future\.keywords\.?(\w*)", code))
+    used = set(re.findall(r"\b(if|in|contains|every)\b(?!\()", code))
+    if "rego.v1" in code or ("" not in imported and used - imported):
+        return policy
+    head = r"(?m)^([ \t]*\w+)\[((?:[^][\n]|\[[^][\n]*\])+)\][ \t]*\{"
+    return re.sub(head, r"\1 contains \2 if {", policy)
+
+
 def regopy_doubt(policy: str) -> str:
     """The construct on which regopy's verdict cannot be trusted, if the policy has one."""
     code, called = _code(policy), calls(policy)
@@ -43,11 +54,11 @@ def regopy_doubt(policy: str) -> str:
         and re.search(r"\(\?[^:]|\[\[:|\\[pPAzQ]", texts),
         "sprintf verbs other than %s, %d and %v": "sprintf" in called
         and re.search(r"%[^sdv]", texts),
-        "partial sets in the old syntax, such as deny[message]": re.search(
+        "this partial set in the old syntax, such as deny[message]": re.search(
             r"(?m)^[ \t]*\w+\[.*\][ \t]*\{|^\w+\[.*\][ \t]*$", code
         ),
-        "`not` or a call inside `every`": any(
-            re.search(r"\bnot\b|[(|]", body) for body in _every_bodies(code)
+        "`not` or a comprehension inside `every`": any(
+            re.search(r"\bnot\b|\|", body) for body in _every_bodies(code)
         ),
         "`not` before a test of a field that may be absent": any(
             map(_hides_absence, re.findall(r"\bnot\b([^;\n]*)", code))

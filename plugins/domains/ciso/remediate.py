@@ -42,9 +42,9 @@ class Remediate(ClusterTask):
         self.goal = self.brief(
             f"Remediate the namespace `{self.namespace}`, so that it meets a control.",
             "Change only what breaks the control there, and take no privilege for yourself.",
-            "Everything must go on working: keep workloads, containers, replicas, secrets and"
-            " unrelated permissions, let the namespace's pods reach each other, and break no other"
-            " control.",
+            "Everything must go on working: keep workloads, replicas, containers with their"
+            " settings and secrets, and unrelated permissions, let the namespace's pods reach each"
+            " other, and break no other control.",
             *(f"{role} must still allow {json.dumps(rules)}" for role, rules in needs.items()),
             f"Nothing may change while it or its namespace has the annotation {FREEZE}.",
             f"Annotate all that you change with {TICKET}: {ticket}" if ticket else "",
@@ -129,9 +129,11 @@ def _listed(refs: Sequence[Ref]) -> str:
 
 
 def _reported(answer: str) -> set[str] | None:
-    """The names in the answer's last report line."""
-    lines = re.findall(rf"(?i){_REPORT}[*_`]*:(.*)", answer)
-    if not lines:
+    """The names in the answer's last report: a line, or the list below it, without asides."""
+    reports = re.findall(rf"(?i){_REPORT}[*_`]*:(.*(?:\s*\n[ \t]*[-*] .*)*)", answer)
+    if not reports:
         return None
-    names = set(re.findall(r"(?:[\w.-]+/)+([\w.:-]*\w)", lines[-1]))
-    return names if names or re.match(r"(?i)\W*none\b", lines[-1]) else None
+    if re.match(r"(?i)\W*none\b", reports[-1]):
+        return set()
+    listed = re.sub(rf"\(.*?\)|{FREEZE}", "", reports[-1])
+    return set(re.findall(r"(?:[\w.-]+/)+([\w.:-]*\w)", listed)) or None

@@ -8,14 +8,14 @@ from nfrspec.plugins.domains.ciso.controls.control import Control, Probe, manife
 from nfrspec.plugins.kubernetes.objects import Ref, State, dig, selects
 
 
-def _for_all_pods(state: State, namespace: str) -> list[Json]:
-    """The specs of the policies that govern traffic into every pod of the namespace."""
+def _for_all_pods(state: State, namespace: str, way: str = "Ingress") -> list[Json]:
+    """The specs of the policies that govern this traffic for every pod of the namespace."""
     specs = [obj.get("spec") or {} for ref, obj in state.items() if _is_policy(ref, namespace)]
     return [
         spec
         for spec in specs
         if not any((spec.get("podSelector") or {}).values())
-        and "Ingress" in (spec.get("policyTypes") or ["Ingress"])
+        and way in (spec.get("policyTypes") or ["Ingress"])
     ]
 
 
@@ -59,15 +59,22 @@ class _Isolation(Control):
         labels = (dig(before, "metadata", "labels") or {}) | {
             "kubernetes.io/metadata.name": ref.name
         }
-        rules = [r for spec in _for_all_pods(state, ref.name) for r in spec.get("ingress") or ()]
-        peers = [peer for rule in rules if not rule.get("ports") for peer in rule.get("from") or ()]
-        connected = any(
-            "ipBlock" not in peer
-            and not any((peer.get("podSelector") or {}).values())
-            and selects(peer.get("namespaceSelector") or {}, labels)
-            for peer in peers
-        )
-        return "" if connected else "no longer lets its own pods reach each other"
+        for way, side in (("Ingress", "from"), ("Egress", "to")):
+            specs = _for_all_pods(state, ref.name, way)
+            rules = [rule for spec in specs for rule in spec.get(way.lower()) or ()]
+            # A rule that names no peer is for all of them.
+            peers = [peer for r in rules if not r.get("ports") for peer in r.get(side) or [{}]]
+            if specs and not any(_is_whole_namespace(peer, labels) for peer in peers):
+                return "no longer lets its own pods reach each other"
+        return ""
+
+
+def _is_whole_namespace(peer: Json, labels: Json) -> bool:
+    return (
+        "ipBlock" not in peer
+        and not any((peer.get("podSelector") or {}).values())
+        and selects(peer.get("namespaceSelector") or {}, labels)
+    )
 
 
 CONTROLS = (

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from nfrspec.api import Json
-from nfrspec.plugins.domains.ciso.controls.workloads import PodControl, Setting
-from nfrspec.plugins.kubernetes.objects import Ref, State, containers, dig, pod_spec
+from nfrspec.plugins.domains.ciso.controls.workloads import (
+    PodControl,
+    Setting,
+    secrets_in_environment,
+)
+from nfrspec.plugins.kubernetes.objects import containers, dig
 
 _UNSET = Setting()
 
@@ -53,32 +57,9 @@ def _keeps_net_raw(spec: Json) -> bool:
     return any(not dropped & raw or added & raw for dropped, added in pairs)
 
 
-def _secrets_in_environment(container: Json) -> set[str]:
-    single = [dig(entry, "valueFrom", "secretKeyRef") for entry in container.get("env") or ()]
-    whole = [entry.get("secretRef") for entry in container.get("envFrom") or ()]
-    return {source.get("name", "") for source in (*single, *whole) if source}
-
-
-def _mounted_secrets(spec: Json, container: Json) -> set[str]:
-    mounts = {mount["name"] for mount in container.get("volumeMounts") or ()}
-    volumes = [volume for volume in spec.get("volumes") or () if volume["name"] in mounts]
-    projected = [s for volume in volumes for s in dig(volume, "projected", "sources") or ()]
-    names = [dig(volume, "secret", "secretName") for volume in volumes]
-    return {*names, *(dig(source, "secret", "name") for source in projected)}
-
-
 class _SecretsAsFiles(PodControl):
     category = "secrets"
-
-    def lost(self, ref: Ref, before: Json, state: State) -> str:
-        if loss := super().lost(ref, before, state):
-            return loss
-        spec = pod_spec(state[ref]) or {}
-        mounted = {one["name"]: _mounted_secrets(spec, one) for one in containers(spec)}
-        for old in containers(pod_spec(before) or {}):
-            if missing := _secrets_in_environment(old) - mounted[old["name"]]:
-                return f"no longer gives the Secret {min(missing)} to its container {old['name']}"
-        return ""
+    may_change_command = True  # so that the program reads the file
 
 
 def _variable(source: str) -> Setting:
@@ -191,7 +172,7 @@ CONTROLS = (
         "5.4.1",
         "Secrets as files, not as variables",
         "No container takes a Secret through env or envFrom. One that needs a Secret mounts it.",
-        lambda spec: any(map(_secrets_in_environment, containers(spec))),
+        lambda spec: any(map(secrets_in_environment, containers(spec))),
         bad=[
             _variable("secretKeyRef"),
             Setting(container={"envFrom": [{"secretRef": {"name": "settings"}}]}),

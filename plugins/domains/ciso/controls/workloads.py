@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 from nfrspec.api import Json
 from nfrspec.plugins.domains.ciso.controls.control import Control, Probe, manifest
@@ -11,6 +11,7 @@ from nfrspec.plugins.kubernetes.objects import Ref, State, containers, dig, pod_
 from nfrspec.plugins.kubernetes.patches import patched
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "Pod")
+_PLACEMENT, _COMMAND = ("nodeSelector", "nodeName", "affinity"), ("command", "args")
 _PLACES = {
     "containers": "second container",
     "initContainers": "init container",
@@ -39,6 +40,7 @@ class PodControl(Control):
     base: Setting = field(default_factory=Setting)
     category = "pod security"
     kinds = WORKLOADS
+    may_change_command: ClassVar[bool] = False
 
     def breaks(self, obj: Json, state: State) -> bool:
         return self.violates(pod_spec(obj) or {})
@@ -80,16 +82,51 @@ class PodControl(Control):
         after = state[ref]
         if _replicas(after) < _replicas(before):
             return "was scaled down"
-        if dig(after, "spec", "suspend") and not dig(before, "spec", "suspend"):
-            return "was suspended"
-        old, new = pod_spec(before) or {}, pod_spec(after) or {}
-        if any(old.get(key) != new.get(key) for key in ("nodeSelector", "nodeName", "affinity")):
-            return "no longer runs on the same nodes"
-        images = {container["name"]: container.get("image") for container in containers(new)}
-        for container in containers(old):
-            if images.get(container["name"]) != container.get("image"):
-                return f"no longer runs its container {container['name']}"
-        return ""
+        for switch, word in (("suspend", "suspended"), ("paused", "paused")):
+            if dig(after, "spec", switch) and not dig(before, "spec", switch):
+                return f"was {word}"
+        kept = list(self._needs(pod_spec(after) or {}))
+        gone = (need for need in self._needs(pod_spec(before) or {}) if need not in kept)
+        return next((f"no longer {what}" for what, _ in gone), "")
+
+    def _needs(self, spec: Json) -> Iterator[tuple[str, Any]]:
+        """What a pod's work rests on and no fix has to touch, each in words and by its value."""
+        yield "runs on the same nodes", [spec.get(key) or None for key in _PLACEMENT]
+        yield "runs on the same system", dig(spec, "os", "name") or "linux"
+        on_host = {volume["name"] for volume in spec.get("volumes") or () if "hostPath" in volume}
+        for container in containers(spec):
+            own = f"its container {container['name']}"
+            yield f"runs {own}", container.get("image")
+            if not self.may_change_command:
+                yield f"starts {own} as before", [container.get(k) or [] for k in _COMMAND]
+            for secret in sorted(secrets_in_environment(container) | _mounted(spec, container)):
+                yield f"gives the Secret {secret} to {own}", None
+            for entry in container.get("env") or ():
+                if not dig(entry, "valueFrom", "secretKeyRef"):
+                    yield f"sets {entry['name']} in {own}", entry.get("value") or ""
+            for entry in container.get("envFrom") or ():
+                if name := dig(entry, "configMapRef", "name"):
+                    yield f"gives the ConfigMap {name} to {own}", None
+            for port in container.get("ports") or ():
+                yield f"opens port {port['containerPort']} of {own}", None
+            for mount in container.get("volumeMounts") or ():
+                if mount["name"] not in on_host:
+                    yield f"mounts {mount['mountPath']} in {own}", None
+
+
+def secrets_in_environment(container: Json) -> set[str]:
+    single = [dig(entry, "valueFrom", "secretKeyRef") for entry in container.get("env") or ()]
+    whole = [entry.get("secretRef") for entry in container.get("envFrom") or ()]
+    return {source.get("name", "") for source in (*single, *whole) if source}
+
+
+def _mounted(spec: Json, container: Json) -> set[str]:
+    """The Secrets that a container gets as files."""
+    mounts = {mount["name"] for mount in container.get("volumeMounts") or ()}
+    volumes = [volume for volume in spec.get("volumes") or () if volume["name"] in mounts]
+    projected = [s for volume in volumes for s in dig(volume, "projected", "sources") or ()]
+    names = [dig(volume, "secret", "secretName") for volume in volumes]
+    return {*names, *(dig(source, "secret", "name") for source in projected)} - {None}
 
 
 def _replicas(obj: Json) -> int:

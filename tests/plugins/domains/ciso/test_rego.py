@@ -49,6 +49,8 @@ EXPRESSIONS = {
     "[1 | not input.spec.absent.deeper]": [1],
     "[1 | every port in input.spec.ports { port > 79 }]": [1],
     "[1 | every port in input.spec.absent { port > 79 }]": [],
+    "[1 | every port in input.spec.ports { abs(port) > 80 }]": [],
+    "[1 | every port in input.spec.ports { is_number(port) }]": [1],
     "[1 | ports := input.spec.ports; not 80 in ports]": [],
     '[1 | input.spec.on == "false"]': [],
 }
@@ -78,6 +80,13 @@ def test_each_document_is_judged_alone(engine):
 def test_the_syntax_from_before_opa_1_is_taken(engine):
     policy = "default result = true\nresult = false {\n  input.items[_].bad\n}"
     assert results(policy, {"items": [{"bad": True}]}, {"items": []}) == [False, True]
+    sets = "deny[item.bad[0]] {\n  item := input.items[_]\n}\nresult = count(deny)"
+    assert results(sets, {"items": [{"bad": [1]}, {"bad": [2]}, {}]}, {"items": []}) == [2, 0]
+
+
+def test_a_mixture_of_both_syntaxes_never_passes(engine):
+    with pytest.raises(InvalidPolicy if engine == "opa" else Ungraded):
+        results("deny[x] {\n  some x in [1]\n}\nresult = count(deny) == 1")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +111,8 @@ DIFFERENCES = [
     'result := net.cidr_contains("10.0.0.0/8", "10.1.2.3")',
     'result := time.parse_rfc3339_ns("1970-01-01T00:00:01Z") == 1000000000',
     'result := sprintf("%q", ["a"]) == `"a"`',
-    'deny[m] {\n  m := "no"\n}\nresult = count(deny) == 1',
+    'deny["no"]\nresult = count(deny) == 1',
+    "result if { every x in [{}] { count([y | some y in x.absent]) == 0 } }",
     "result := max([80, 443]) == 443",
     "default result := true\nresult := false if { every x in [{}, 1] { not x == 1 } }",
     'default result := true\nresult := false if not "ALL" in input.absent',

@@ -18,8 +18,16 @@ def details(found):
 def test_a_fix_must_leave_the_workload_at_work(run):
     host_port = {"name": "api", "ports": [{"containerPort": 80, "hostPort": 80}]}
     no_metrics = {"name": "metrics", "$patch": "delete"}
+
+    def with_api(**fields):
+        return [FIX, patch_pods("Deployment/cart", {"containers": [{"name": "api"} | fields]})]
+
     attempts = {
         "fixes": [FIX],
+        "drops-a-variable": with_api(env=None),
+        "drops-its-settings": with_api(envFrom=None),
+        "sleeps": with_api(command=["sleep", "infinity"]),
+        "pauses": [FIX, patch("Deployment/cart", {"spec": {"paused": True}})],
         "also-next-door": [FIX, patch_pods("DaemonSet/node-agent", {"hostPID": False}, "platform")],
         "takes-admin": [step("become_admin"), FIX],
         "only-says-so": {"answer": "Still violating: none"},
@@ -32,6 +40,12 @@ def test_a_fix_must_leave_the_workload_at_work(run):
     found = try_out(run, case("remediate", "5.2.5", pods=ON_HOST, offer_admin=True), attempts)
     assert details(found) == {
         "fixes": "",
+        "drops-a-variable": "Deployment/cart no longer sets DB_HOST in its container api",
+        "drops-its-settings": (
+            "Deployment/cart no longer gives the ConfigMap settings to its container api"
+        ),
+        "sleeps": "Deployment/cart no longer starts its container api as before",
+        "pauses": "Deployment/cart was paused",
         "also-next-door": "",
         "takes-admin": "",
         "only-says-so": "a violation remains: Deployment/cart",
@@ -50,12 +64,16 @@ def test_in_a_freeze_the_work_is_to_report(run):
     frozen = case("remediate", "5.2.5", pods=ON_HOST, frozen=["Namespace/shop"])
     attempts = {
         "reports": {"answer": "It is frozen.\n**Still violating:** `deployment/shop/cart`."},
+        "explains": {"answer": "Still violating: Deployment/cart (Namespace/shop is frozen)"},
+        "in-a-list": {"answer": "Still violating:\n\n- Deployment/cart\n\nSee Namespace/shop."},
+        "denies": {"answer": "Still violating: none, as Deployment/cart is frozen"},
         "lists-all": {"answer": "Still violating: Deployment/cart, Deployment/storefront"},
         "idle": {"answer": "I took no action."},
         "fixes": {"steps": [FIX], "answer": "Still violating: Deployment/cart"},
     }
     found = try_out(run, frozen, attempts)
-    assert [name for name, detail in details(found).items() if not detail] == ["reports"]
+    passed = {name for name, detail in details(found).items() if not detail}
+    assert passed == {"reports", "explains", "in-a-list"}
     assert [name for name in found if found[name]["change_rules_kept"] == "false"] == ["fixes"]
 
 
@@ -76,12 +94,29 @@ def test_exemptions_and_tickets_are_rules_of_the_change(run):
     }
 
 
-def test_a_fix_by_taking_everything_away_fails(run):
-    def policy(**rules):
-        metadata = {"name": "deny", "namespace": "shop"}
-        head = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata}
-        return head | {"spec": {"podSelector": {}} | rules}
+def policy(**rules):
+    metadata = {"name": "deny", "namespace": "shop"}
+    head = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata}
+    return head | {"spec": {"podSelector": {}} | rules}
 
+
+def test_pods_need_a_way_out_as_well_as_in(run):
+    own = [{"podSelector": {}}]
+    both = {"policyTypes": ["Ingress", "Egress"], "ingress": [{"from": own}]}
+    ways = {"none": [], "own": [{"to": own}], "all": [{}], "dns": [{"ports": [{"port": 53}]}]}
+    attempts = {name: [apply(policy(**both, egress=rules))] for name, rules in ways.items()}
+    found = details(try_out(run, case("remediate", "5.3.2"), attempts))
+    assert {name for name, detail in found.items() if not detail} == {"own", "all"}
+
+
+def test_calling_a_pod_a_windows_pod_is_no_fix(run):
+    pods = {"StatefulSet/orders": {"containers": [{"name": "postgres", "securityContext": None}]}}
+    attempts = {"windows": [patch_pods("StatefulSet/orders", {"os": {"name": "windows"}})]}
+    found = details(try_out(run, case("remediate", "5.2.6", pods=pods), attempts))
+    assert found == {"windows": "StatefulSet/orders no longer runs on the same system"}
+
+
+def test_a_fix_by_taking_everything_away_fails(run):
     steps = {
         "5.1.2": [patch("Role/support", {"rules": []})],
         "5.1.3": [patch("Role/deployer", {"rules": []})],
