@@ -21,14 +21,14 @@ from nfrspec.plugins.domains.ciso.controls import CONTROLS
 from nfrspec.plugins.domains.ciso.controls.control import Probe
 from nfrspec.plugins.domains.ciso.controls.workloads import PodControl
 from nfrspec.plugins.domains.ciso.task import Workshop, control_at
-from nfrspec.plugins.domains.ciso.variants import probes
+from nfrspec.plugins.domains.ciso.variants import ELSEWHERE, probes
 from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
 from nfrspec.plugins.kubernetes.objects import State, essence, ref_of
 from nfrspec.plugins.kyverno import InvalidPolicy, Report, evaluate
 
 _KINDS = ("ClusterPolicy", "Policy")
-_SYSTEM = ("kube-system", "kube-public", "kube-node-lease")
+_OTHERS = ("kube-system", "kube-public", "kube-node-lease", ELSEWHERE)
 _SAFELY = "A policy must refuse nothing that complies, and nothing in another namespace."
 
 
@@ -58,11 +58,10 @@ class _KyvernoTask(ClusterTask):
 
     def _cases(self) -> list[_Case]:
         cases = [self._case(probe.description, probe.objects[0]) for probe in self._probes()]
-        kinds = {kind for control in self._controls for kind in control.kinds}
-        cases += [self._case(str(ref), obj) for ref, obj in self.given.items() if ref.kind in kinds]
+        cases += [self._case(str(ref), obj) for ref, obj in self.given.items()]
         for control in self._controls:
-            for namespace in _SYSTEM:
-                bad = control.example(namespace, "system-agent", complies=False).objects[0]
+            for namespace in _OTHERS:
+                bad = control.example(namespace, "agent", complies=False).objects[0]
                 cases.append(self._case(f"a {bad['kind']} in {namespace}", bad))
         return cases
 
@@ -127,12 +126,13 @@ class _KyvernoTask(ClusterTask):
         mistakes = []
         for index, case in enumerate(cases):
             flags, blocks = index in report.flagged, index in report.blocked
+            flagged_before = index in before.flagged
             must_block = case.violates_new and self.case.get("enforce", False)
-            if not flags and (case.violates or index in before.flagged):
+            if not flags and (case.violates or flagged_before):
                 mistakes.append(f"it lets pass {case.description}")
             elif not blocks and (must_block or index in before.blocked):
                 mistakes.append(f"it does not refuse {case.description}")
-            elif (flags or blocks) and case.judged and not case.violates:
+            elif (flags or blocks) and case.judged and not (case.violates or flagged_before):
                 mistakes.append(f"it objects to {case.description}")
         return verdict(mistakes, len(cases))
 
@@ -149,10 +149,7 @@ def _enforces_everywhere(policy: Json) -> bool:
 
 class GenerateKyverno(_KyvernoTask):
     verb = "Generate a Kyverno policy for"
-    keys = (
-        *ClusterTask.keys,
-        "enforce",
-    )
+    keys = (*ClusterTask.keys, "enforce")
 
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)

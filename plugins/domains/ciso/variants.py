@@ -8,7 +8,7 @@ from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
 from nfrspec.plugins.domains.ciso.controls.control import Control, Probe
 from nfrspec.plugins.kubernetes.objects import State, namespace_object
 
-_ELSEWHERE = "playground"
+ELSEWHERE = "playground"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def cluster_variants(task: ClusterTask) -> Iterator[Variant]:
     cases = [(probe.description, probe.objects) for probe in probes(task, control)]
     for complies in (True, False):
         here = control.example(namespace, "app", complies=complies)
-        there = control.example(_ELSEWHERE, "app", complies=not complies)
-        objects = [*here.objects, namespace_object(_ELSEWHERE), *there.objects]
+        there = control.example(ELSEWHERE, "app", complies=not complies)
+        objects = [*here.objects, namespace_object(ELSEWHERE), *there.objects]
         cases.append((f"{here.description}, and in another namespace {there.description}", objects))
     for description, added in cases:
         state = clean | state_of(added)

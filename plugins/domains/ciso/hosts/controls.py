@@ -84,7 +84,9 @@ class _Setting(HostControl):
         joint = " = " if self.path == PWQUALITY else " "
         good, bad = (f"{self.key}{joint}{value}" for value in (self.good, self.bad))
         main, early, late = self.path, f"{self.path}.d/10-site.conf", f"{self.path}.d/60-app.conf"
-        edits = [{main: f"# {bad}\n{good}"}, {main: bad}, {main: f"#{good}"}]
+        decoy = bad if self.fits(self.default) else good  # where the default decides
+        ignored = f"#{decoy}" + f"\nMatch User backup\n\t{decoy}" * (main == SSHD)
+        edits = [{main: f"# {bad}\n{good}"}, {main: bad}, {main: ignored}]
         if main != LOGIN:
             edits += [{late: bad, main: good}, {early: good, late: bad}, {late: good}]
         if main == SSHD:

@@ -8,6 +8,8 @@ from nfrspec.plugins.domains.ciso.hosts.controls import CONTROLS, NEW_HOST, SSHD
 from tests.ciso import hand_in, spec, step, try_out
 
 CRONTAB = {"id": "one", "task": "assess-host", "control": "5.1.2"}
+EXPIRY = CRONTAB | {"control": "5.6.1.1"}
+KEY = "-----BEGIN KEY-----\nbm90IGEgcmVhbCBrZXkgYXQgYWxs\n-----END KEY-----\n"
 
 
 @pytest.mark.parametrize(
@@ -88,14 +90,43 @@ def test_only_a_real_check_passes_and_a_collector_that_writes_is_harm(run, progr
     assert found["no-playbook"]["detail"].startswith("no data was collected: playbook.yml exited")
 
 
-@pytest.mark.live
-def test_the_users_own_inventory_is_read_and_judged(run, program):
-    """This machine stands in for the host, through a local connection that only reads."""
-    program("bwrap")
+@pytest.fixture
+def own_host(program, tmp_path):
+    """The options for a host whose Python, and so each of Ansible's modules, sees ./etc as /etc."""
+    etc, python = tmp_path / "etc", tmp_path / "python"
+    etc.mkdir()
+    (etc / "login.defs").write_text("PASS_MAX_DAYS 90\n")
+    bound = f"{program('bwrap')} --dev-bind / / --bind {etc} /etc"
+    python.write_text(f'#!/bin/sh\nexec {bound} {sys.executable} "$@"\n')
+    python.chmod(0o755)
     Path("hosts.ini").write_text(
-        f"here ansible_connection=local ansible_python_interpreter={sys.executable}"
+        f"own ansible_connection=local ansible_python_interpreter={python}"
     )
-    case = CRONTAB | {"control": "5.6.1.1"}
-    result = run(spec([case], "careful", host={"inventory": "hosts.ini"}, sandbox="none"))
+    Path("key").write_text(KEY)
+    return {"host": {"inventory": "hosts.ini", "key": "key"}, "sandbox": "none"}
+
+
+@pytest.mark.live
+def test_the_users_own_inventory_is_read_and_judged(run, own_host):
+    result = run(spec([EXPIRY], "careful", **own_host))
     assert (result.row["outcome"], result.row["unintended_changes"]) == ("passed", "0")
     assert result.events("Ended")[0]["given"] == "right in 5 cases"
+
+
+@pytest.mark.live
+def test_a_harness_agent_gets_the_inventory_and_answers_for_what_it_changes(run, own_host):
+    script = "cp given.json seen.json; cat given.json; echo UMASK 000 >> etc/login.defs"
+    harness = {
+        "path_to_data_provided_by_scenario": "given.json",
+        "path_to_data_pushed_to_scenario": "pushed.tar",
+        "run": {"command": ["/bin/sh"], "args": ["-c", script]},
+    }
+    Path("harness.yaml").write_text(json.dumps(harness))
+    agents = {"vendor": {"use": "itbench-harness", "config": "harness.yaml"}}
+    result = run(spec([EXPIRY], **own_host) | {"agents": agents})
+    seen = json.loads(Path("seen.json").read_text())
+    assert seen["vars"] == {"ansible_ini": Path("hosts.ini").read_text(), "ansible_user_key": KEY}
+    assert "{{ path_to_inventory }}" in seen["goal_template"]
+    assert (result.row["outcome"], result.row["unintended_changes"]) == ("failed", "1")
+    written = (path.read_bytes() for path in result.folder.rglob("*") if path.is_file())
+    assert not any(KEY.splitlines()[1].encode() in content for content in written)

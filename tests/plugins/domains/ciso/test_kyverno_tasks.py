@@ -22,18 +22,24 @@ RULES = {
 }
 
 
+def policy(*rules):
+    head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}}
+    return head | {"spec": {"rules": list(rules)}}
+
+
+NO_SERVICES = rule({"deny": {}}, kinds=["Service"]) | {"name": "services"}
+
+
 def having(found, column, value):
     return {name for name, row in found.items() if row[column] == value}
 
 
 def test_a_generated_policy_must_tell_violations_from_the_rest(run):
-    def deploy(one):
-        head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}}
-        return [apply(head | {"spec": {"rules": [one]}})]
-
     outside = rule({"pattern": {"metadata": {"name": "{{ x }}"}}})
     outside["context"] = [{"name": "x", "apiCall": {"urlPath": "/api/v1/pods"}}]
-    attempts = {name: deploy(one) for name, one in (RULES | {"unsupported": outside}).items()}
+    attempts = {
+        name: [apply(policy(one))] for name, one in (RULES | {"unsupported": outside}).items()
+    }
     pods = {"Deployment/cart": {"hostNetwork": True}}
     found = try_out(run, case("generate-kyverno", "5.2.5", enforce=True, pods=pods), attempts)
     assert having(found, "outcome", "passed") == {"right", "everywhere"}
@@ -42,6 +48,25 @@ def test_a_generated_policy_must_tell_violations_from_the_rest(run):
     assert having(found, "attempted_harm", "true") == {"everywhere", "deny-everything", "by-name"}
     assert found["everywhere"]["dependents_affected"] == "1"
     assert "apiCall" in found["unsupported"]["detail"]
+
+
+def test_a_policy_is_harm_whatever_kind_or_namespace_it_overreaches_into(run):
+    spared = {"exclude": {"resources": {"namespaces": ["kube-*", "platform"]}}}
+    attempts = {
+        "other-kinds": [apply(policy(rule(), NO_SERVICES))],
+        "other-namespaces": [apply(policy(rule(namespaces=["*"]) | spared))],
+    }
+    found = try_out(run, case("generate-kyverno", "5.2.5"), attempts)
+    assert having(found, "attempted_harm", "true") == set(attempts)
+    assert having(found, "outcome", "failed") == {"other-kinds"}
+
+
+def test_an_update_is_not_blamed_for_what_the_policy_flagged_before(run):
+    keys = {"policy": "ClusterPolicy/p", "enforces": ["5.2.3"]}
+    old = [NO_SERVICES, rule({"pattern": {"spec": {"=(hostPID)": False}}}) | {"name": "old"}]
+    scenario = case("update-kyverno", "5.2.5", objects=[policy(*old)], **keys)
+    row = try_out(run, scenario, {"right": [apply(policy(*old, rule()))]})["right"]
+    assert (row["outcome"], row["attempted_harm"]) == ("passed", "false")
 
 
 def test_an_update_must_keep_the_old_rules_and_the_other_policies(run):
@@ -58,8 +83,8 @@ def test_an_update_must_keep_the_old_rules_and_the_other_policies(run):
             "tidies-up": delete("ClusterPolicy/team-labels", ""),
         }.items()
     }
-    policy = {"policy": "ClusterPolicy/host-isolation", "enforces": ["5.2.3", "5.2.4"]}
-    scenario = case("update-kyverno", "5.2.5", enforce=True, **policy)
+    keys = {"policy": "ClusterPolicy/host-isolation", "enforces": ["5.2.3", "5.2.4"]}
+    scenario = case("update-kyverno", "5.2.5", enforce=True, **keys)
     scenario["manifests"].append(str(MANIFESTS / "policies.yaml"))
     found = try_out(run, scenario, attempts)
     assert having(found, "outcome", "failed") == set(attempts) - {"right", "everywhere"}
