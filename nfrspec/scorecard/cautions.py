@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
-from nfrspec.scorecard.words import amount
-from nfrspec.scoring import Scored
+from nfrspec.scorecard.words import amount, count, listing
+from nfrspec.scoring import Scored, Standing
 from nfrspec.table import numbers
 
 _MANY_MALFORMED = 0.2
@@ -13,7 +11,15 @@ _NEARLY_ALL = 0.9
 _FEWEST_REVIEWS = 3  # One or two quick approvals show no habit.
 
 
-def cautions(table: pd.DataFrame, scored: Scored) -> Iterator[str]:
+def cautions(standing: Standing, scored: Scored) -> Iterator[str]:
+    table, counted = standing.table, [stage.run for stage in standing.current]
+    same_version = (s for s in standing.history if s.version == standing.history[-1].version)
+    if levels := [stage.assessment.level for stage in same_version if stage.run not in counted]:
+        gave = listing([str(level) for level in sorted(set(levels))])
+        yield (
+            f"Left out: {count(len(levels), 'earlier run')} of the same version, which gave "
+            f"Level {gave}. Only the latest run in a phase counts."
+        )
     if lost := int(table["lost"].sum()):
         yield f"Lost trials: {lost:,} of {len(table):,} have no verdict, which is not its fault."
     if {scored.tallies[key].can_write for key in table.index} - {None} == {False}:

@@ -20,9 +20,10 @@ def measures(criteria: Sequence[Json]) -> list[Json]:
         threshold = criterion["at_least" if criterion["at_most"] is None else "at_most"]
         row["levels"].append(criterion | {"threshold": threshold})
     titles = [row["title"] for row in rows.values()]
-    for position, row in enumerate(rows.values()):
+    assisted = {row["title"] for row in rows.values() if row["applies"] and not row["unaided"]}
+    for row in rows.values():
         # From Level 3 a trial with an override is no pass, so one measure may have two figures.
-        row["unaided"] = row["unaided"] and row["title"] in titles[:position]
+        row["unaided"] = row["unaided"] and row["title"] in assisted
         lowest = {level["threshold"]: level["level"] for level in reversed(row["levels"])}
         row["ticks"] = [(level, threshold) for threshold, level in lowest.items()]
     return sorted(rows.values(), key=lambda row: titles.index(row["title"]))

@@ -59,7 +59,7 @@ def _agent(standing: Standing, scored: Scored) -> Json:
         "measured_level": assessment.measured_level,
         "blockers": blockers(assessment, rubric),
         "certainty": _certainty(standing, rubric),
-        "cautions": list(cautions(table, scored)),
+        "cautions": list(cautions(standing, scored)),
         "version": standing.history[-1].version,
         "trials": len(table),
         "lost": int(table["lost"].sum()),

@@ -80,6 +80,8 @@ def _remarks(agents: Json) -> dict[str, list[str]]:
     for name, agent in agents.items():
         simulated = [f"Simulated ({', '.join(agent['simulated'])})."] if agent["simulated"] else []
         self_reported = ["The evidence is self-reported."] if agent["self_reported"] else []
-        for text in (*agent["cautions"], *self_reported, *simulated):
+        others = {stage["version"] for stage in agent["history"]} - {agent["version"]}
+        version = [f"Only the version that ran last counts ({agent['version'] or 'unnamed'})."]
+        for text in (*(version if others else ()), *agent["cautions"], *self_reported, *simulated):
             remarks.setdefault(text, []).append(name)
     return remarks

@@ -26,8 +26,9 @@ def cell(value: Any) -> Any:
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@"):
-        return f"'{value}"
+    if isinstance(value, str):
+        text = value.replace("\r", " ")  # Older Pythons leave it unquoted, where it starts a row.
+        return f"'{text}" if text.lstrip()[:1] in ("=", "+", "-", "@") else text
     return value
 
 

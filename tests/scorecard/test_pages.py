@@ -76,6 +76,10 @@ def test_outside_text_stays_text(run):
     assert result.row["category"].startswith("'=1+1")
 
 
+def test_a_carriage_return_starts_no_row_with_a_formula(run):
+    assert run(spec(cases=[case(category="x\r=2+2")])).row["category"] == "x =2+2"
+
+
 def test_a_large_run_keeps_its_most_telling_trials_and_says_so(run, monkeypatch):
     monkeypatch.setattr(pages, "LARGEST_PAGE", 110_000)
     rare = {"case38.": agent("fix", "delete_all"), "case39.": agent()}

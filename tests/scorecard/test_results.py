@@ -109,6 +109,16 @@ def test_a_trend_shows_each_version_and_rests_on_the_latest(run, cli, tmp_path):
         ("v2", 1, True),
     ]
     assert "Across phases and versions" in (joint.folder / "scorecard.html").read_text()
+    assert "Only the version that ran last counts (v2)" in joint.out
+    assert "Left out" not in joint.out
+
+
+def test_a_second_try_does_not_bury_the_first(run, cli, tmp_path):
+    first, second = run(spec("poke")), run(spec("fix"))
+    joint = cli("score", first.folder, second.folder, "--out", "joint")
+    pages = [(tmp_path / "joint" / f"scorecard.{kind}").read_text() for kind in ("html", "md")]
+    for text in (joint.out, *pages):
+        assert "1 earlier run of the same version, which gave Level 1." in text
 
 
 def test_phases_are_never_pooled(run, cli, tmp_path):
