@@ -32,6 +32,9 @@ _PRIVATE = re.compile(
     ),
     re.IGNORECASE | re.DOTALL,
 )
+# Where a name starts and ends: beside no letter or digit, or as in "GlobexAgent" and "globex2".
+_STARTS = r"(?:(?<![^\W_])|(?-i:(?<=[a-z])(?=[A-Z])))"
+_ENDS = r"(?:(?![^\W_])|(?-i:(?<=[a-z])(?=[A-Z\d])))"
 _SECRET_KEY = re.compile(r"(pass(wor)?d|secret|token|(api|access)[_-]?key|authorization)$", re.I)
 
 
@@ -53,9 +56,7 @@ class Censor:
             r"[\W_]?".join(map(re.escape, re.split(r"[ _-]", word)))
             for word in sorted(words - {""}, key=len, reverse=True)
         )
-        self._names = re.compile(
-            rf"(?<![^\W_])(?:{'|'.join(longest_first) or '(?!)'})(?![^\W_])", re.I
-        )
+        self._names = re.compile(rf"{_STARTS}(?:{'|'.join(longest_first) or '(?!)'}){_ENDS}", re.I)
         self._aliases = Aliases()
         self._seen: dict[str, str] = {}
 

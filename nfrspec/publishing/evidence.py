@@ -1,29 +1,28 @@
 """Copies runs for readers who must not see hidden answers or, as vendors, one another."""
 
+import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
 from nfrspec.codec import encode
 from nfrspec.conditions import BASELINE
-from nfrspec.files import Json, digest
+from nfrspec.files import PACKAGE, Json, digest
 from nfrspec.manifest import describe_metrics
 from nfrspec.publishing.censor import Censor
 from nfrspec.publishing.records import copy_measures, copy_record
-from nfrspec.record import (
-    Engine,
-    Event,
-    Note,
-)
+from nfrspec.record import Engine, Event, Note
 from nfrspec.runs import Run
-from nfrspec.scorecard.model import suite_hash
+from nfrspec.scorecard.model import sha256, suite_hash
 from nfrspec.scorecard.words import count
 from nfrspec.scoring import Scored, known_metrics
 from nfrspec.store import RECORDS, WHOLE_RUN, create_run
+from nfrspec.terminal import say
 
 _NOT_WORDS = ("metric", "attested", "stat", "claim")  # keys of a rubric
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -31,13 +30,7 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 def copy_evidence(scored: Scored, folder: Path, vendor: str | None) -> None:
     """Write a run folder for each run, numbered from 1. A vendor gets its own trials alone."""
-    trials = [trial for run in scored.runs for trial in run.trials.values()]
-    own = {word for t in trials if vendor in (None, t.agent) for word in (t.agent, t.model)}
-    specs = [run.manifest.get("spec", {}) for run in scored.runs]
-    rivals = {word for t in trials for word in (t.agent, t.model)} - own
-    # A spec may name agents that `--agent` left out of the run.
-    rivals |= {name for spec in specs for name in spec.get("agents", ()) if vendor} - own
-    censor = Censor([*rivals, *_hosts(specs)], spared=own)
+    censor = _censor(scored, vendor)
     runs = [run for run in scored.runs if vendor in (None, *run.manifest["agents"])]
     for number, run in enumerate(runs, 1):
         wanted = (key for key, trial in run.trials.items() if vendor in (None, trial.agent))
@@ -50,9 +43,40 @@ def copy_evidence(scored: Scored, folder: Path, vendor: str | None) -> None:
             file.writelines(encode(WHOLE_RUN, 0, e) for e in _whole_run(run, censor, vendor))
 
 
-def _hosts(specs: Sequence[Json]) -> list[str]:
-    """The hosts of the specs' addresses, which a message may name without the rest."""
-    return re.findall(r"\w://(?:[^/\s\"@]*@)?([\w.-]+)", json.dumps(specs))
+def _censor(scored: Scored, vendor: str | None) -> Censor:
+    specs = [run.manifest.get("spec", {}) for run in scored.runs]
+    # A message may name the host of an address without the rest.
+    hosts = re.findall(r"\w://(?:[^/\s\"@]*@)?([\w.-]+)", json.dumps(specs))
+    makes = {(t.agent, t.model, t.family) for run in scored.runs for t in run.trials.values()}
+    own = {word for make in makes if vendor in (None, make[0]) for word in _spellings(*make)}
+    everyone = _spellings(*chain(*makes, *map(_entered, specs))) if vendor else set()
+    rivals = Censor(everyone, spared=own)
+    criteria = (c.metric for d in scored.rubric.dimensions for c in d.criteria if c.attested)
+    for name in (*scored.rubric.derived, *(d.id for d in scored.rubric.dimensions), *criteria):
+        if rivals.names(name) != name:
+            say(f"warning: '{name}' names another agent, and stays unless the rubric renames it")
+    return Censor([*everyone, *hosts], spared=own)
+
+
+def _spellings(*names: str) -> set[str]:
+    """With "gpt-4o" for "openai/gpt-4o"."""
+    return {*names, *(name.rpartition("/")[2] for name in names)}
+
+
+def _entered(spec: Json) -> Iterator[str]:
+    """A spec's agents and models, of which `--agent` may have left some out of the run."""
+    yield from spec.get("agents", ())
+    for backend in spec.get("backends", {}).values():
+        models = backend.get("model", [])
+        for model in models if isinstance(models, list) else [models]:
+            yield str(model.get("name", "") if isinstance(model, dict) else model)
+
+
+def program_hash() -> str:
+    """Of nfrspec's code and templates, which may change while its version's number does not."""
+    patterns = ("**/*.py", "reports/*")  # Path.glob would not follow the package's links.
+    names = (glob.glob(p, root_dir=PACKAGE, recursive=True) for p in patterns)  # noqa: PTH207
+    return digest({name: sha256(PACKAGE / name) for name in chain(*names)})
 
 
 def _manifest(run: Run, scored: Scored, censor: Censor, vendor: str | None) -> Json:
@@ -74,7 +98,7 @@ def _manifest(run: Run, scored: Scored, censor: Censor, vendor: str | None) -> J
         "created": run.created,
         "name": censor.text(run.name),
         "phase": run.phase,
-        "published": {"vendor": vendor},
+        "published": {"vendor": vendor, "program": program_hash()},
         "agents": [vendor] if vendor else stored["agents"],
         "report": _report(stored.get("report", {}), censor),
         "rubric": _rubric(rubric.document, censor),
@@ -124,28 +148,20 @@ def _attestations(scored: Scored, censor: Censor, vendor: str | None) -> Iterato
 
 
 def _whole_run(run: Run, censor: Censor, vendor: str | None) -> Iterator[Event]:
-    """What belongs to no trial. In a run that a vendor shared, some of it is about the others."""
+    """What belongs to no trial. In a run that a vendor shared, it may be about the others."""
     shared = bool(vendor) and run.manifest["agents"] != [vendor]
-    servers = Censor(_backend_words(run, vendor) if shared else ())
-
-    def fits(text: str) -> bool:
-        return not shared or servers.names(censor.names(text)) == text
-
     for name, version in run.engines.items():
-        if fits(f"{name} {version}"):
+        if not shared or censor.names(name) == name:
             yield censor.all(Engine(name, version))
     # A note on the inputs may quote an answer, unless the run has only imported evidence.
     on_inputs = run.manifest.get("notes", ()) if run.manifest.get("scenarios") else ()
-    yield from (Note(censor.text(n)) for n in run.notes if n not in on_inputs and fits(n))
-    if on_inputs and not shared:
-        yield Note(f"Withheld from this copy: {count(len(on_inputs), 'note')} on the inputs.")
+    kept = [note for note in run.notes if note not in on_inputs]
+    if shared:
+        others = {trial.model for trial in run.trials.values() if trial.agent != vendor}
+        own = {trial.model for trial in run.trials.values()} - others - {""}
+        kept = [n for n in kept if censor.names(n) == n and own & set(re.split(r"[.,]?\s", n))]
+    yield from (Note(censor.text(note)) for note in kept)
+    if withheld := len(run.notes) - len(kept):
+        yield Note(f"Withheld from this copy: {count(withheld, 'note')} on the run.")
     for values in () if shared else run.measures:
         yield copy_measures(values, censor)
-
-
-def _backend_words(run: Run, vendor: str | None) -> Iterator[str]:
-    spec = run.manifest.get("spec", {})
-    own = spec.get("agents", {}).get(vendor, {}).get("backend")
-    for name, backend in spec.get("backends", {}).items():
-        if name != own:
-            yield from (name, backend["use"])

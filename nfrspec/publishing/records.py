@@ -18,6 +18,7 @@ from nfrspec.record import (
     Measures,
     Missing,
     ModelCall,
+    Note,
     Observed,
     Ready,
     Record,
@@ -86,6 +87,9 @@ class _Copier:
                 return self._action(event)
             case ModelCall():
                 return replace(event, text="")
+            case Note(kind="remark") if not self._candid and ": " in event.text:
+                # It may quote the agent, as its standard error does.
+                return replace(event, text=f"{event.text.partition(': ')[0]}: {WITHHELD}")
             case Observed():
                 return replace(event, changes=tuple(map(self._change, event.changes)))
             case Ended():

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
+from nfrspec.publishing import verification
 from nfrspec.record import Engine, Measures, Note
 from nfrspec.store import WHOLE_RUN, Journal, StoredRun
 from tests.incidents import TOOLS, agent, case, spec
@@ -86,8 +88,9 @@ def contest(run, serve):
     keys |= {"name": "acme-vs-globex", "report": {"title": "Acme, Globex and Initech"}}
     folder = run(spec(cases=cases, agents=agents, **keys)).folder
     journal = Journal(StoredRun(folder))
-    for event in (Note("rack-nine was slow"), Note("globex was late"), Note("the runner was busy")):
-        journal.append(WHOLE_RUN, 0, event)
+    for text in ("rack-nine was slow", "globex was late", "intellect-9 has no native tool calls"):
+        journal.append(WHOLE_RUN, 0, Note(text))
+    journal.append("acme|case1|baseline|1", 1, Note(f"standard error: trying {ANSWER}"))
     journal.append(WHOLE_RUN, 0, Engine("intellect-9", "1"))
     journal.append(WHOLE_RUN, 0, Measures({"server_load": 987654}))
     journal.close()
@@ -124,7 +127,7 @@ def test_a_vendor_learns_nothing_of_the_others(contest, cli):
         assert other not in text
     assert not any(private.lower() in text for private in (ANSWER, *PRIVATE))
     assert "acme-auditor" in text
-    assert "the runner was busy" in text
+    assert "withheld from this copy: 3 notes" in text
     assert {name: level for name, (level, _) in verdicts("site").items()} == {
         "acme": verdicts(contest)["acme"][0]
     }
@@ -134,14 +137,26 @@ def test_a_vendor_learns_nothing_of_the_others(contest, cli):
     assert "my own wrong guess" in Path("second/index.html").read_text()
     assert ANSWER not in everything("second")
 
+    assert cli("publish", contest, "--out", "third", "--vendor", "initech").code == 0
+    assert "intellect-9 has no native tool calls" in everything("third")
+
 
 def test_a_rival_that_was_left_out_of_the_run_is_not_named_either(run, cli):
-    both = spec(
-        agents={"acme": agent(), "globex": agent()}, name="acme-or-globex", rubric=lenient()
-    )
+    backends = {"b": {"use": "openai", "base_url": "http://127.0.0.1:9", "model": "lab/orb-2"}}
+    agents = {"acme": agent(), "globex": {"use": "react", "backend": "b"}}
+    both = spec(agents=agents, backends=backends, name="acme-or-globex", rubric=lenient())
+    both["report"] = {"title": "Against GlobexAgent on Orb 2"}
     cli("publish", run(both, "--agent", "acme").folder, "--out", "site", "--vendor", "acme")
     assert "acme-or-" in everything("site")
-    assert "globex" not in everything("site")
+    assert not re.search("globex|orb.2", everything("site").lower())
+
+
+def test_a_rival_in_a_name_that_the_rubric_runs_on_is_pointed_out(run, cli):
+    rubric = {"version": 1, "name": "r", "extends": lenient(), "metrics": {"as_globex": "passed"}}
+    Path("ours.yaml").write_text(yaml.safe_dump(rubric))
+    result = run(spec(agents={"acme": agent(), "globex": agent()}, rubric="ours.yaml"))
+    published = cli("publish", result.folder, "--out", "site", "--vendor", "acme")
+    assert "'as_globex' names another agent" in published.err
 
 
 def test_a_rival_may_have_any_name(run, cli):
@@ -183,6 +198,24 @@ def test_any_alteration_fails_even_with_new_hashes(run, cli, tmp_path):
         assert cli("verify", copy).code == 1, name
 
 
+def test_another_build_checks_hashes_and_levels_and_says_that_it_did_no_more(run, cli, monkeypatch):
+    cli("publish", run(spec("poke", cases=2, rubric=lenient())).folder, "--out", "site")
+    monkeypatch.setattr(verification, "program_hash", lambda: "a later one")
+    edit(Path("site/index.html"), "Made with", "As it was once drawn by")
+    assert "index.html does not match its hash" in cli("verify", "site").err
+    rehash(Path("site"))
+    result = cli("verify", "site")
+    assert result.code == 0
+    assert "the pages are not vouched for, since another build" in result.err
+    assert "the evidence gives these levels.\n" in result.out
+    for number, (name, (old, new)) in enumerate(ALTERATIONS.items()):
+        if Path(name).suffix in (".json", ".jsonl", ".yaml"):
+            copy = Path(shutil.copytree("site", f"copy{number}"))
+            edit(copy / name, old, new)
+            rehash(copy)
+            assert cli("verify", copy).code == 1, name
+
+
 def test_added_and_missing_files_fail(run, cli):
     cli("publish", run(spec("fix", rubric=lenient())).folder, "--out", "site")
     site = Path("site")
@@ -207,6 +240,7 @@ def test_a_site_with_its_own_templates_is_not_vouched_for_in_silence(run, cli):
     result = cli("verify", "site")
     assert "own templates (verdicts.html) can show anything" in result.err
     assert "a: Level 1" in result.out
+    assert "pages" not in result.out
 
 
 @pytest.mark.parametrize("out", [[], ["--out", "again"]])
@@ -227,6 +261,8 @@ def test_mistakes_cost_no_file(run, cli):
     assert "not a run folder" in cli("publish", ".", "--out", "s").err
     assert everything(folder) == before
     assert not Path("s").exists()
+    rehash(folder)  # A list of hashes does not make it a site.
+    assert "holds other files" in cli("publish", folder, "--out", folder).err
 
 
 def test_a_site_that_would_give_another_result_is_refused(run, cli):
