@@ -8,7 +8,7 @@ from typing import Any
 
 from nfrspec.api import Json, unknown
 from nfrspec.plugins.kubernetes.objects import ApiError, pod_path
-from nfrspec.plugins.kyverno.values import quantity
+from nfrspec.plugins.kubernetes.quantities import quantity
 
 Path = tuple[str | int, ...]
 

@@ -17,8 +17,8 @@ from nfrspec.plugins.kubernetes.objects import (
     selects,
     with_metadata,
 )
+from nfrspec.plugins.kubernetes.quantities import quantity
 from nfrspec.plugins.kubernetes.shapes import Invalid, Path, conformed
-from nfrspec.plugins.kyverno.values import quantity
 
 _LABEL_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DOMAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")

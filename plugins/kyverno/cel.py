@@ -10,10 +10,10 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_optional, ext_strings
 
 from nfrspec.api import Json, Ungraded
+from nfrspec.plugins.kubernetes.quantities import quantity
 from nfrspec.plugins.kyverno.functions import compile_regex
 from nfrspec.plugins.kyverno.matching import Request
 from nfrspec.plugins.kyverno.results import InvalidPolicy, Outcome
-from nfrspec.plugins.kyverno.values import quantity
 
 # Names that Kubernetes gives a meaning and this module does not.
 _UNSUPPORTED = re.compile(

@@ -18,6 +18,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
 from nfrspec.api import InputError, Json, Ungraded, parse_yaml, plain
+from nfrspec.plugins.kubernetes.quantities import quantity, quantity_text
 from nfrspec.plugins.kyverno.budget import STEPS, spend, spend_on_text, weighed
 from nfrspec.plugins.kyverno.values import (
     COMPARISONS,
@@ -25,8 +26,6 @@ from nfrspec.plugins.kyverno.values import (
     duration_text,
     is_number,
     number,
-    quantity,
-    quantity_text,
     text,
     version,
     wildcard,

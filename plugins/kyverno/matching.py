@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nfrspec.api import Json, Ungraded
+from nfrspec.plugins.kubernetes.objects import selects
 from nfrspec.plugins.kyverno.results import Status
 from nfrspec.plugins.kyverno.values import text, wildcard
 
@@ -156,11 +157,6 @@ def _has_pairs(wanted: Json, actual: Json) -> bool:
 
 
 def _has_labels(selector: Json, labels: Json) -> bool:
-    def true(expression: Json) -> bool:
-        key, operator = expression["key"], str(expression["operator"])
-        if operator in ("In", "NotIn"):
-            return (labels.get(key) in expression.get("values", ())) == (operator == "In")
-        return (key in labels) == (operator == "Exists")
-
-    expressions = selector.get("matchExpressions", ())
-    return _has_pairs(selector.get("matchLabels", {}), labels) and all(map(true, expressions))
+    """Unlike Kubernetes, Kyverno allows wildcards in `matchLabels`."""
+    rest: Json = selector | {"matchLabels": {}}
+    return _has_pairs(selector.get("matchLabels", {}), labels) and selects(rest, labels)

@@ -1,4 +1,4 @@
-"""The kinds of value that Kyverno finds in text: wildcards, quantities, durations, versions."""
+"""The kinds of value that Kyverno finds in text: wildcards, numbers, durations, versions."""
 
 import json
 import operator
@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import Any
 
+from nfrspec.plugins.kubernetes.quantities import DIGITS
+from nfrspec.plugins.kubernetes.quantities import quantity as quantity
 from nfrspec.plugins.kyverno.budget import spend, spend_on_text
 
 # Longer signs come first, so that a search by prefix finds them.
@@ -22,15 +24,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "": operator.eq,
 }
-_BINARY = {f"{letter}i": Fraction(1024**power) for power, letter in enumerate("KMGTPE", 1)}
-_DECIMAL = {
-    suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)
-}
-_SECONDS = {"h": Fraction(3600), "m": Fraction(60), "s": Fraction(1), "ms": _DECIMAL["m"]}
-_SECONDS |= {"us": _DECIMAL["u"], "µs": _DECIMAL["u"], "ns": _DECIMAL["n"]}
-_DIGITS = r"(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})"
-_QUANTITY = re.compile(rf"([+-]?{_DIGITS}(?:[eE][+-]?[0-9]{{1,2}})?)([KMGTPE]i|[numkMGTPE]?)")
-_SPAN = re.compile(rf"({_DIGITS})(ns|us|µs|ms|s|m|h)")
+_SECONDS = {"h": Fraction(3600), "m": Fraction(60), "s": Fraction(1), "ms": Fraction(1, 10**3)}
+_SECONDS |= {"us": Fraction(1, 10**6), "µs": Fraction(1, 10**6), "ns": Fraction(1, 10**9)}
+_SPAN = re.compile(rf"({DIGITS})(ns|us|µs|ms|s|m|h)")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_SPAN.pattern}){{1,20}})")
 _VERSION = re.compile(r"(\d{1,20})\.(\d{1,20})\.(\d{1,20})(?:-([\w.-]{1,99}))?(?:\+[\w.-]+)?", re.A)
 
@@ -57,12 +53,6 @@ def wildcard(pattern: str, value: str) -> bool:
     return fnmatchcase(value, pattern.replace("[", "[[]"))
 
 
-def quantity(value: Any) -> Fraction | None:
-    """The amount in a Kubernetes quantity such as `500m` or `2Gi`."""
-    found = _QUANTITY.fullmatch(text(value))
-    return Fraction(found[1]) * (_BINARY.get(found[2]) or _DECIMAL[found[2]]) if found else None
-
-
 def number(value: Any) -> Fraction | None:
     """The amount in a number, or in text that is only a number."""
     return quantity(value) if text(value)[-1:].isdigit() else None
@@ -83,14 +73,6 @@ def version(value: Any) -> tuple[Any, ...] | None:
     tags = found[4].split(".") if found[4] else []
     ranks = [(0, int(tag)) if tag.isdigit() else (1, tag) for tag in tags]
     return int(found[1]), int(found[2]), int(found[3]), not tags, ranks
-
-
-def quantity_text(amount: Fraction, binary: bool) -> str:
-    """A quantity with the largest suffix that keeps it whole."""
-    for suffix, size in reversed((_DECIMAL | _BINARY if binary else _DECIMAL).items()):
-        if amount and amount % size == 0:
-            return f"{amount // size}{suffix}"
-    return f"{int(amount * 10**9)}n" if amount else "0"
 
 
 def duration_text(seconds: Fraction) -> str:
