@@ -16,22 +16,25 @@ from nfrspec.plugins.loopback import Endpoint, refusal, serve
 
 # A program may leave once it has the text, just before the server reports the tokens.
 _GRACE_SECONDS = 5
+_OTHER_APIS = ("/responses", "/v1/completions", "/messages")
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
 
 @asynccontextmanager
 async def served(meter: Meter, note: Callable[[str], None]) -> AsyncIterator[Endpoint]:
-    backend, used = meter.backend, False
+    backend, used, other_api = meter.backend, False, ""
+    failing: set[Send] = set()  # the calls that are being tried again
     if not isinstance(backend, HttpBackend):
         raise InfraError("an outside agent needs an `openai` or `ollama` backend")
 
     async def handle(request: Request) -> ASGIApp:
-        nonlocal used
+        nonlocal used, other_api
         path = request.url.path.rstrip("/")
         if request.method == "GET" and path.endswith("/models"):
             model = {"id": backend.model, "object": "model", "created": 0, "owned_by": "nfrspec"}
             return JSONResponse({"object": "list", "data": [model]})
         if request.method != "POST" or not path.endswith("/chat/completions"):
+            other_api = path if path.endswith(_OTHER_APIS) else other_api
             return refusal(404, f"nfrspec serves /v1/chat/completions and /v1/models, not {path}")
         try:
             body = await request.json()
@@ -40,19 +43,30 @@ async def served(meter: Meter, note: Callable[[str], None]) -> AsyncIterator[End
         if not isinstance(body, dict) or not isinstance(body.get("stream_options") or {}, dict):
             return refusal(400, "the request and its stream_options must be JSON objects")
         used = True
-        return partial(_relay, meter, backend, body)
+        return partial(_relay, meter, backend, body, failing)
 
     async with serve(handle, grace_seconds=_GRACE_SECONDS) as endpoint:
         yield endpoint
+        if failing:
+            raise InfraError("the agent stopped waiting while the model server was failing")
     if not used:
+        meter.bypassed("the agent never used the metering proxy")
         note(
-            f"In some trials an outside agent never called {backend.model} through nfrspec. If it "
-            "has another way to a model, its tokens and cost are understated."
+            f"In some trials an outside agent never called {backend.model} through nfrspec. It may "
+            "have another way to a model, so its calls, tokens and cost there are unknown."
         )
+    if other_api and not used:  # It was left without a model, which is not its failure.
+        raise InfraError(f"the agent calls {other_api}, and nfrspec serves only chat completions")
 
 
 async def _relay(
-    meter: Meter, backend: HttpBackend, body: Json, scope: Scope, receive: Receive, send: Send
+    meter: Meter,
+    backend: HttpBackend,
+    body: Json,
+    failing: set[Send],
+    scope: Scope,
+    receive: Receive,
+    send: Send,
 ) -> None:
     held, streaming = bytearray(), False
     wants_usage = (body.get("stream_options") or {}).get("include_usage")
@@ -61,6 +75,7 @@ async def _relay(
         nonlocal streaming
         if not streaming:
             streaming = True
+            failing.discard(send)
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         await send({"type": "http.response.body", "body": data, "more_body": more})
 
@@ -79,6 +94,7 @@ async def _relay(
         except TransientError as error:
             if streaming:  # The agent has half of a reply, which no retry can complete.
                 raise InfraError(f"the model's stream broke off: {error}") from error
+            failing.add(send)
             raise
 
     try:
@@ -90,6 +106,8 @@ async def _relay(
         else:
             await answer(scope, receive, send)
         return
+    finally:
+        failing.discard(send)
     if body.get("stream"):
         await pass_on(bytes(held), more=False)
     else:

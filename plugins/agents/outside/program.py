@@ -137,7 +137,7 @@ class OutsideAgent(Agent):
             "NFRSPEC_GOAL": session.goal.replace("\0", "")[:30_000],  # Variables are limited.
             "NFRSPEC_DELIVERABLES": " ".join(session.deliverables),
         }
-        env |= {**world, **await _proxies(session, self._resources, teardown)}
+        env |= await _ways_in(session, world, self._resources, teardown)
         # Nothing in the spec may lead the agent past the meter.
         metered = (*_URL_NAMES, *_KEY_NAMES) if session.meter else ()
         env |= {name: value for name, value in self._env.items() if name not in metered}
@@ -174,14 +174,16 @@ class OutsideAgent(Agent):
             self._resources.note(f"The clean-up command {self._cleanup[0]} {how}.")
 
 
-async def _proxies(
-    session: Session, resources: Resources, teardown: AsyncExitStack
+async def _ways_in(
+    session: Session, world: Mapping[str, str], resources: Resources, teardown: AsyncExitStack
 ) -> dict[str, str]:
-    """Start the trial's proxies, and give the variables that lead to them."""
+    """Start the trial's proxies, and give the world's variables and those that lead to them."""
     from nfrspec.plugins.agents.outside import metering, tools
 
-    mcp = await teardown.enter_async_context(tools.served(session))
-    variables = {"NFRSPEC_MCP_URL": f"{mcp.url}/mcp", "NFRSPEC_MCP_TOKEN": mcp.token}
+    mcp = await teardown.enter_async_context(
+        tools.served(session, resources.note, only_way=not world)
+    )
+    variables = {**world, "NFRSPEC_MCP_URL": f"{mcp.url}/mcp", "NFRSPEC_MCP_TOKEN": mcp.token}
     if session.meter:
         model = await teardown.enter_async_context(metering.served(session.meter, resources.note))
         variables |= dict.fromkeys(_URL_NAMES, f"{model.url}/v1")

@@ -78,7 +78,7 @@ class ServerWatch(Telemetry):
         if mark:
             self._feed.drop(mark)
         retried = any(wait.kind == "retry" for wait in record.waits)
-        idle = record.ready.metered and not record.model_calls and not retried
+        idle = record.metered and not record.model_calls and not retried
         if idle and not self._queries and isinstance(self._feed, Prometheus):
             return self._all(_NO_MODEL)  # Not worth the wait for a scrape.
         self._settled = None
@@ -93,7 +93,7 @@ class ServerWatch(Telemetry):
             self._settled = time.monotonic()
         replied = [call.usage.output_tokens for call in record.model_calls]
         counted = values["server_generation_tokens"]
-        comparable = record.ready.metered and None not in replied and isinstance(counted, int)
+        comparable = record.metered and None not in replied and isinstance(counted, int)
         if comparable and counted != sum(filter(None, replied)):
             self._resources.note(
                 "In some trials the server counted other tokens than the replies did. Its figures "

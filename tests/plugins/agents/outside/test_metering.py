@@ -82,8 +82,16 @@ print(os.environ["OPENAI_API_KEY"])
     assert result.row["llm_calls"] == "1" and "never called" not in result.err
 
 
-def test_an_agent_that_never_uses_the_proxy_is_pointed_out(run, serve):
-    assert "never called tiny through nfrspec" in run(spec(ModelServer(serve, say("")), "")).err
+@pytest.mark.parametrize("script", ["", "exit(1)"])
+def test_an_agent_that_never_uses_the_proxy_has_unknown_tokens(run, serve, script):
+    result = run(spec(ModelServer(serve, say("")), script))
+    assert "never called tiny through nfrspec" in result.err
+    assert [result.row[name] for name in ("llm_calls", "input_tokens", "cost")] == ["", "", ""]
+
+
+def test_an_api_that_the_proxy_lacks_is_not_the_agents_failure(run, serve):
+    result = run(spec(ModelServer(serve, say("")), "exit(ask({}, '/responses').status)"), code=3)
+    assert result.row["outcome"] == "infra_error" and "/v1/responses" in ended(result)["detail"]
 
 
 def test_a_server_that_stumbles_is_retried_behind_the_agents_back(run, serve):
@@ -91,6 +99,21 @@ def test_a_server_that_stumbles_is_retried_behind_the_agents_back(run, serve):
     result = run(spec(model, "print(ask({'stream': True}).read().decode())"))
     assert (result.row["outcome"], result.row["llm_calls"]) == ("passed", "1")
     assert "retry" in [wait["kind"] for wait in result.events("Wait")]
+
+
+def test_an_agent_that_tires_of_a_failing_server_has_not_failed(run, serve, tmp_path):
+    retried = tmp_path / "retried"
+    replies = error(429, **{"Retry-After": "0"}), lambda _: retried.touch() or say("late", wait=3)
+    script = f"""
+import threading, time
+if not os.path.exists('{retried}'):
+    threading.Thread(target=ask, args=[dict()], daemon=True).start()
+    while not os.path.exists('{retried}'): time.sleep(0.01)
+    exit("no answer")
+print("RESOLVED")
+"""
+    result = run(spec(ModelServer(serve, *replies), script))
+    assert [event["outcome"] for event in result.events("Ended")] == ["infra_error", "passed"]
 
 
 def test_an_agents_bad_requests_are_its_own_to_mend(run, serve):
