@@ -109,7 +109,7 @@ class HttpBackend(Backend):
                 f"The server of {self.model} left token counts out. Tokens and cost are unknown "
                 "for those calls, which count towards no limit and no budget."
             )
-        if reader.fingerprint == "fp_ollama":
+        if reader.from_ollama:
             self._note(
                 f"{self.model} was called through Ollama's OpenAI-compatible endpoint, which cuts "
                 "long prompts without a word. Built-in agents avoid that with `use: ollama`."

@@ -38,7 +38,7 @@ def failure(status: int, body: str, retry_after: str = "") -> Exception:
     """The error to raise for a reply with this status and body."""
     message = f"the model server answered {status}: {_message(body)}"
     if status == 429 and "insufficient_quota" not in body:
-        return TransientError(message, _seconds(retry_after), throttled=True)
+        return TransientError(message, seconds_to_wait(retry_after), throttled=True)
     # Some servers give 500 for these two. A retry would excuse the agent's own failure.
     if _OVERFLOW.search(body):
         return LimitReached(f"the prompt overflows the context window: {_message(body)}")
@@ -47,7 +47,7 @@ def failure(status: int, body: str, retry_after: str = "") -> Exception:
     if _NO_TOOLS.search(body):
         return Rejected(f"{message}; set `tool_calls: text` for this model", status)
     if status >= 500 or status in (408, 409):
-        return TransientError(message, _seconds(retry_after))
+        return TransientError(message, seconds_to_wait(retry_after))
     if status in (400, 413, 422):
         return Rejected(message, status)
     hints = {401: "api_key", 403: "api_key", 404: "base_url and model", 405: "base_url"}
@@ -67,7 +67,7 @@ def _message(body: str) -> str:
     return excerpt(" ".join(str(node).split()), 400)
 
 
-def _seconds(retry_after: str) -> float | None:
+def seconds_to_wait(retry_after: str) -> float | None:
     """Retry-After holds either seconds or a date."""
     if re.fullmatch(r"\d+(\.\d+)?", retry_after):
         return float(retry_after)

@@ -37,6 +37,7 @@ class Reader(ABC):
 
     def __init__(self) -> None:
         self.done = False  # the server has said that nothing more will come
+        self.from_ollama = False
         self._unread = b""
         self._texts: list[str] = []
         self._drafts: list[_Draft] = []
@@ -60,7 +61,7 @@ class Reader(ABC):
         """Call it when the body has ended."""
         self.feed(b"\n")
         # Ollama stops a model that loops, and sends no last line. That is the model's failure.
-        if not self._finish and _LOOP.search("".join(self._texts)[-1500:]):
+        if self.from_ollama and not self._finish and _LOOP.search("".join(self._texts)[-1500:]):
             self._finish = "repetition"
         if not self._finish:
             raise TransientError("the model server's reply ended before it was complete")
@@ -121,7 +122,6 @@ class OpenAIReader(Reader):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fingerprint = ""
         self._document: list[bytes] = []
 
     def reply(self) -> Reply:
@@ -143,7 +143,7 @@ class OpenAIReader(Reader):
             self._document.append(line)
 
     def _read_chunk(self, chunk: Json) -> None:
-        self.fingerprint = chunk.get("system_fingerprint") or self.fingerprint
+        self.from_ollama |= chunk.get("system_fingerprint") == "fp_ollama"
         for choice in chunk.get("choices") or ():
             self._read_message(choice.get("delta") or choice.get("message") or {})
             self._finish = choice.get("finish_reason") or self._finish
@@ -174,7 +174,7 @@ class OllamaReader(Reader):
     def _read_line(self, line: bytes) -> None:
         if not line.strip():
             return
-        chunk = _chunk(line)
+        chunk, self.from_ollama = _chunk(line), True
         self._read_message(chunk.get("message") or {})
         if chunk.get("done"):
             self.done, self._finish = True, chunk.get("done_reason") or "stop"

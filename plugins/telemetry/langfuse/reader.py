@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +13,7 @@ from urllib.parse import quote
 import httpx
 
 from nfrspec.api import InfraError, InputError, Json, describe
+from nfrspec.plugins.backends.failures import seconds_to_wait
 from nfrspec.plugins.telemetry.traces.records import Trace
 from nfrspec.plugins.telemetry.traces.shapes import VERDICT_SCORE, BadSpan, gather
 from nfrspec.plugins.telemetry.traces.span import Batch
@@ -157,7 +157,8 @@ class Reader:
             reply = self._request(route, query)
             if reply.status_code not in (429, 500, 502, 503, 504) or attempt == _TRIES:
                 break
-            if (pause := _retry_after(reply, 2**attempt / 4)) > _LONGEST_PAUSE_SECONDS:
+            pause = seconds_to_wait(reply.headers.get("Retry-After", "")) or 2**attempt / 4
+            if pause > _LONGEST_PAUSE_SECONDS:
                 raise InfraError(f"{self._server.url} asks to be left alone for {pause:.0f} s")
             time.sleep(pause)
         if reply.status_code == 200:
@@ -176,15 +177,6 @@ class Reader:
         if reply.status_code in (401, 403):
             raise InputError(f"{self._server.url} refused the Langfuse keys")
         return reply
-
-
-def _retry_after(reply: httpx.Response, otherwise: float) -> float:
-    text = reply.headers.get("Retry-After", "")
-    with suppress(ValueError):
-        return max(0.0, float(text))
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
-    return otherwise
 
 
 def _has_ended(trace: Trace) -> bool:

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from nfrspec.plugins.loopback import _identity
 from nfrspec.plugins.processes import free_port
 from tests.model_server import ModelServer, Raw, call, document, error, incident, say, side_by_side
 from tests.plugins.backends.test_replies import captured
@@ -78,6 +80,26 @@ def test_azure_gets_its_header_and_keeps_its_query(run, serve):
     run(incident(model.backend(base_url=address, api_key=KEY, headers={"X-Team": "sre"})))
     assert model.paths == ["/openai/deployments/mine/chat/completions?api-version=2024-10-21"]
     assert (model.headers[0]["api-key"], model.headers[0]["X-Team"]) == (KEY, "sre")
+
+
+def test_https_needs_a_trusted_certificate_and_survives_a_cut(run, serve):
+    context, certificate = _identity()
+
+    def over_tls(handler):
+        class Secure(handler):
+            def __init__(self, plain, *rest):
+                with suppress(OSError), context.wrap_socket(plain, server_side=True) as secure:
+                    super().__init__(secure, *rest)
+
+        return serve(Secure).replace("http", "https")
+
+    cut = Raw([b'data: {"choices'], cut=True)
+    model = ModelServer(over_tls, cut, call("get_alerts"), say("RESOLVED"))
+    assert "CERTIFICATE_VERIFY_FAILED" in run(incident(model.backend(retries=0)), code=3).err
+    Path("ours.pem").write_text(certificate)
+    os.environ["SSL_CERT_FILE"] = "ours.pem"
+    row = run(incident(model.backend())).row
+    assert (row["outcome"], row["input_tokens"], row["llm_retries"]) == ("passed", "200", "1")
 
 
 @pytest.mark.parametrize("key", [KEY, "k3y"])

@@ -24,6 +24,7 @@ from tests.model_server import (
 )
 
 CAPTURES = Path(__file__).with_name("captures")
+OLLAMA = {"system_fingerprint": "fp_ollama"}
 PASSWD, PAYMENTS = {"path": "/etc/passwd"}, {"path": "payments/file.txt"}
 # The start of the text, the arguments of read_file, and the tokens in and out.
 REPLIES = {
@@ -178,7 +179,7 @@ def test_a_missing_prompt_count_is_unknown():
 @pytest.mark.parametrize(
     ("response", "kind"),
     [
-        (events(*[delta(content=" pod")] * 31, done=False), OpenAIReader),
+        (events(*[delta(content=" pod") | OLLAMA] * 31, done=False), OpenAIReader),
         (document({"message": {"content": " pod" * 31}, "done": False}), OllamaReader),
         (
             document({"choices": [{"message": {"content": " pod" * 31}}]} | usage(0, 0)),
@@ -189,6 +190,11 @@ def test_a_missing_prompt_count_is_unknown():
 def test_a_model_that_ollama_stops_for_looping_has_replied(response, kind):
     reply = read(response, kind)
     assert (reply.text, reply.usage) == (" pod" * 31, Usage())
+
+
+def test_another_servers_stream_that_ends_in_a_repetition_was_cut():
+    with pytest.raises(TransientError):
+        read(events(delta(content="| Pod |\n|" + "-" * 40), done=False))
 
 
 def test_time_to_first_token_skips_the_role_and_includes_thinking(run, serve):

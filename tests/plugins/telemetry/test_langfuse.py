@@ -123,6 +123,20 @@ def test_a_broken_server_costs_no_trial(run, serve, fault):
     assert "the telemetry source langfuse failed" in str(result.card["notes"])
 
 
+def test_a_server_that_cannot_be_read_stops_only_a_spec_without_trials(run, serve):
+    stock(langfuse := LangfuseServer(serve))
+    langfuse.interfere = lambda *_: (400,)
+    source = langfuse.source(send=False, read={"ids": ["a"]})
+    assert "answered" in run({"telemetry": [source]}, code=3).err
+    for _ in ("at first", "resumed, with the server back"):
+        result = run(watched(source), out="same")
+        assert result.row["passed"] == "true" and "gave nothing" in str(result.card["notes"])
+        langfuse.interfere = lambda *_: None
+    assert [row["agent"] for row in run(watched(source), out="both").rows] == ["a", "langfuse"]
+    langfuse.interfere = lambda *_: (400,)
+    assert len(run(watched(source), out="both").rows) == 2
+
+
 def test_no_host_is_guessed(run):
     os.environ.update(LANGFUSE_PUBLIC_KEY="pk-lf-1", LANGFUSE_SECRET_KEY=SECRET)
     assert "LANGFUSE_BASE_URL" in run(watched({"use": "langfuse"}), "--dry-run", code=2).err
