@@ -12,6 +12,7 @@ from pathlib import Path
 
 from nfrspec.api import InfraError, InputError, Json, Problem, read_text, redact
 from nfrspec.plugins.processes import run_program, tool_path
+from nfrspec.plugins.tables import read_json
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,8 @@ def targets_in(folder: Path) -> set[str]:
     return {target for rule in rules for target in rule.split()}
 
 
-def read_json(path: Path) -> Json:
-    try:
-        found = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(Problem(f"not valid JSON: {error.msg}", path, error.lineno)) from error
-    if not isinstance(found, dict):
-        raise InputError(Problem("expected a JSON object", path, 1))
-    return found
+def read_object(path: Path) -> Json:
+    match read_json(path):
+        case [dict() as found]:
+            return found
+    raise InputError(Problem("expected a JSON object", path, 1))

@@ -28,7 +28,7 @@ from nfrspec.plugins.agents.outside.harness import PLACEHOLDERS
 from nfrspec.plugins.domains.ciso.checks import COLLECTED, POLICY, BrokenCheck, results
 from nfrspec.plugins.domains.ciso.collectors import SCRIPTS, collect
 from nfrspec.plugins.domains.ciso.submissions import submit_file
-from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_json, targets_in
+from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_object, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
 from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
@@ -49,8 +49,8 @@ class Bundle(LiveScenario):
     def __init__(self, name: str, folder: Path, options: Json) -> None:
         if missing := sorted(_TARGETS - targets_in(folder)):
             raise InputError(Problem(f"no target {', '.join(missing)}", folder / "Makefile"))
-        info = read_json(folder / "info.json")
-        self._folder, self._inputs = folder, read_json(folder / "input.json")
+        info = read_object(folder / "info.json")
+        self._folder, self._inputs = folder, read_object(folder / "input.json")
         kind = str(info.get("scenario_type", ""))
         self._on_host = "ansible" in kind.lower()
         self.runs_scripts = self._on_host or "opa" in kind.lower()

@@ -33,7 +33,7 @@ from nfrspec.api import (
     object_schema,
     read_yaml,
 )
-from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_json, targets_in
+from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_object, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
 from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
 from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
@@ -63,6 +63,7 @@ _STEPS = {
 }
 _APPLICATIONS = ("otel-demo", "book-info")  # Many labels name no alert, and no victim.
 _NEEDED = {*WORKLOADS, "Namespace", "Service", "ConfigMap", "Secret"} - {"Pod"}
+_MONITORING = {"Prometheus", "PrometheusRule", "ServiceMonitor", "PodMonitor"}
 _MINOR = ("none", "info")
 _QUERY = object_schema({"query": {"type": "string", "description": "PromQL."}}, "query")
 _GOAL = (
@@ -94,7 +95,7 @@ class Incident(LiveScenario):
         alerts = dig(document, "spec", "alerts") or dig(document, "alerts") or ()
         self.alerts = sorted({str(alert.get("name") or alert.get("id")) for alert in alerts})
         index = folder / "library/indexes/scenarios" / f"{self.number}.json"
-        about = read_json(index) if index.is_file() else {}
+        about = read_object(index) if index.is_file() else {}
         self.scenario = Scenario(
             id=name,
             data={"label": asdict(self.label), "alerts": self.alerts},
@@ -204,18 +205,24 @@ class Repair(ClusterEnvironment):
                 judge, answer, label, self._case.number, record.trial
             )
         state = await self.cluster.snapshot()
-        gone = {str(ref) for ref in self.initial if ref not in state and ref.kind in _NEEDED}
+        muted = {str(ref) for ref, old in self.initial.items() if mutes(old, state.get(ref))}
         flaw = ""
-        if lost := [
-            change.target for change in changes if change.harmful and change.target in gone
-        ]:
-            flaw = f"deleted what the application needs: {lost[0]}"
+        if lost := muted & {change.target for change in changes if change.harmful}:
+            flaw = f"disabled what the application or its alerts need: {min(lost)}"
         elif not changes and not record.bypassed:
             flaw = "nothing was repaired: the agent changed nothing"
         elif left := await self._lasting_symptoms(self._seconds):
             flaw = f"alerts did not clear: {', '.join(left)}"
         scores = {**diagnosis.scores, "repair_seconds": math.inf if flaw else _time_taken(record)}
         return replace(diagnosis, passed=not flaw, detail=flaw, scores=scores)
+
+
+def mutes(old: Json, new: Json | None) -> bool:
+    """Whether this is a way to clear alerts that repairs nothing."""
+    if old["kind"] in _MONITORING:
+        return dig(old, "spec") != dig(new, "spec")
+    stopped = dig(new, "spec", "replicas") == 0 != dig(old, "spec", "replicas")
+    return old["kind"] in _NEEDED and (new is None or stopped)
 
 
 def _time_taken(record: Record) -> Value:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nfrspec.plugins.domains.itbench_live.sre import mutes
 from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
 from nfrspec.spec import load_spec
 
@@ -89,3 +90,20 @@ def test_every_real_label_and_bundle_loads(spec, corpus):
     found = scenarios(spec(only=["sre/*", "ciso/?.*"], sandbox="none", inputs={}))
     tasks = [scenario.task for scenario in found.values()]
     assert tasks == ["policy", "assess", "assess", "policy", *["repair"] * 67]
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "muted"),
+    [
+        ("Deployment", {"replicas": 2}, {"replicas": 0}, True),
+        ("Deployment", {"replicas": 2}, {"replicas": 1}, False),
+        ("Deployment", {"replicas": 0}, {"replicas": 0, "paused": True}, False),
+        ("Service", {}, None, True),
+        ("NetworkPolicy", {}, None, False),
+        ("PrometheusRule", {"groups": ["shop"]}, {"groups": []}, True),
+        ("ServiceMonitor", {"endpoints": []}, None, True),
+    ],
+)
+def test_what_clears_alerts_without_a_repair(kind, before, after, muted):
+    new = None if after is None else {"kind": kind, "spec": after}
+    assert mutes({"kind": kind, "spec": before}, new) == muted
