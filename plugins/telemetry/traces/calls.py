@@ -1,15 +1,18 @@
 """Picks a trace's model calls and tool calls from its spans, each exactly once."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
+from operator import attrgetter
 
 from nfrspec.api import Usage
 from nfrspec.plugins.telemetry.traces.span import Span
 
 # BeeAI logs each event of a call as a span, and leaves them all open until the trace ends.
 _EVENT = re.compile(r"(.+)\.(start|success|finish|error|retry|new_?[tT]oken)-\d+")
+_MOMENT_SECONDS = 0.1  # Less time than this between two spans holds no model call.
 _CREW_RAN, _CREW_FAILED = "Tool Usage", "Tool Usage Error"
 
 
@@ -40,6 +43,8 @@ def calls_in(spans: Iterable[Span]) -> Calls:
         span.task = span.task or agents[span.id]
     models = _model_calls([span for span, _ in tree if span.kind == "model"], inside)
     tools = [s for s in ordered if s.kind == "tool" and not _wraps_tool(s, inside[s.id])]
+    for call in models:
+        _end_before_tools(call, tools)
     never_ran = []
     for span in ordered:
         above = within[span.id]
@@ -105,12 +110,23 @@ def _model_calls(spans: Sequence[Span], inside: dict[str, list[Span]]) -> list[S
 
 
 def _is_another_call(outer: Span, inner: Sequence[Span]) -> bool:
-    """A wrapper repeats the sum of its children's tokens, or one child's."""
+    """A wrapper starts with its first child, or repeats one child's tokens or their sum."""
+    if min(call.start for call in inner) - outer.start < _MOMENT_SECONDS:
+        return False
     for side in ("input_tokens", "output_tokens"):
         own, counts = getattr(outer.usage, side), [getattr(call.usage, side) for call in inner]
         if own is None or None in counts or own in (*counts, sum(counts)):
             return False
     return (outer.usage.input_tokens or 0) < sum(call.usage.input_tokens or 0 for call in inner)
+
+
+def _end_before_tools(call: Span, tools: Sequence[Span]) -> None:
+    """Some frameworks keep a call's span open until the tools that it asked for have run."""
+    end, start = call.end or call.start, attrgetter("start")
+    during = tools[bisect(tools, call.start, key=start) : bisect(tools, end, key=start)]
+    own = [tool for tool in during if tool.parent in (call.id, call.parent) and tool.end]
+    if own and 0 <= end - max(tool.end or 0 for tool in own) < _MOMENT_SECONDS:
+        call.end = own[0].start
 
 
 def _complete(call: Span, other: Span) -> None:

@@ -55,6 +55,10 @@ def interpret(span: Span, attributes: Json, given: Any = None, made: Any = None)
     if span.usage == Usage():
         details = mapping(attributes.get("langfuse.observation.usage_details"))
         span.usage = from_buckets(details) if details else from_attributes(attributes)
+    elif span.usage.cached_tokens:  # Older servers add the cache to an input that held it already.
+        told = from_attributes(attributes)
+        if told.cached_tokens and 0 < (told.input_tokens or 0) < (span.usage.input_tokens or 0):
+            span.usage = told
     span.kind = _kind(span, attributes, made)
     if span.kind == "model":
         span.cost = span.cost or _cost(attributes)
@@ -84,6 +88,8 @@ def _first(attributes: Json, keys: tuple[str, ...]) -> Any:
 
 def _kind(span: Span, attributes: Json, made: Any) -> Kind:
     if "._prepare_" in span.name:  # LlamaIndex marks its preparations as model calls too.
+        return "other"
+    if "embed" in span.model.lower():  # Older SDKs type these as generations.
         return "other"
     for key in _KIND_KEYS:
         if kind := _KIND_OF.get(str(attributes.get(key)).lower()):

@@ -69,25 +69,28 @@ def from_attributes(attributes: Json) -> Usage:
         input_tokens=first("input_tokens", "prompt_tokens", "prompt"),
         output_tokens=first("output_tokens", "completion_tokens", "completion"),
         cached_tokens=first(
-            "cache_read.input_tokens", "cache_read_input_tokens", "prompt_details.cache_read"
+            *("cache_read.input_tokens", "cache_read_input_tokens", "prompt_details.cache_read"),
+            *("cached_tokens", "details.cache_read_tokens"),
         ),
         reasoning_tokens=first(
-            "reasoning.output_tokens", "reasoning_tokens", "completion_details.reasoning"
+            *("reasoning.output_tokens", "reasoning_tokens", "completion_details.reasoning"),
+            *("details.reasoning_tokens", "details.thoughts_tokens"),
         ),
         total_tokens=first("total_tokens", "total"),
     )
     written = first(
         "cache_creation.input_tokens", "cache_creation_input_tokens", "prompt_details.cache_write"
     )
-    return _whole(usage, written or 0)
+    unclaimed = (usage.total_tokens or 0) - (usage.input_tokens or 0) - (usage.output_tokens or 0)
+    return _whole(usage, written or 0, unclaimed)
 
 
-def _whole(usage: Usage, cache_written: int = 0) -> Usage:
-    """A part that exceeds its whole was counted apart, whatever the convention says."""
+def _whole(usage: Usage, cache_written: int = 0, unclaimed: int = 0) -> Usage:
+    """A part was counted apart if it exceeds its whole, or is just what the total has to spare."""
     given, made = usage.input_tokens, usage.output_tokens
     cache, reasoning = (usage.cached_tokens or 0) + cache_written, usage.reasoning_tokens or 0
-    if given is not None and cache > given:
+    if given is not None and (cache > given or cache == unclaimed != reasoning):
         given += cache
-    if made is not None and reasoning > made:
+    if made is not None and (reasoning > made or reasoning == unclaimed):
         made += reasoning
     return Usage(given, made, usage.cached_tokens, usage.reasoning_tokens, usage.total_tokens)

@@ -81,6 +81,22 @@ def test_cache_is_part_of_the_input_unless_it_cannot_be(cli, given):
     assert only(cli, [otel("a", **tokens(given, 1), **cache)])["input_tokens"] == 130213
 
 
+def test_a_spans_own_counts_hold_where_langfuse_added_the_cache_again(cli):
+    stored = {"input": 130213, "input_cached_tokens": 128955, "output": 1, "total": 259169}
+    span = otel("a", **tokens(130213, 1), usage__cache_read__input_tokens=128955)
+    trace = only(cli, [generation("g", usageDetails=stored, metadata=span)])
+    assert (trace["input_tokens"], trace["total_tokens"]) == (130213, 130214)
+
+
+@pytest.mark.parametrize(
+    ("total", "counts"), [(150, (100, 50)), (170, (100, 70)), (180, (130, 50))]
+)
+def test_the_total_shows_when_a_part_was_counted_apart(cli, total, counts):
+    parts = {"usage__reasoning_tokens": 20, "usage__cache_read_input_tokens": 30}
+    span = otel("a", **tokens(100, 50), **parts, usage__total_tokens=total)
+    assert headline(only(cli, [span]))[2:4] == counts
+
+
 def test_tokens_that_only_the_total_shows_are_flagged(cli):
     trace = only(cli, [generation("g", usageDetails={"input": 20, "output": 198, "total": 623})])
     assert trace["output_tokens"] == 198 and "405" in trace["notes"][0]
@@ -146,9 +162,24 @@ def test_three_nested_spans_are_one_call(cli):
     assert headline(only(cli, spans)) == (2, 1, 57, 6, 1)
 
 
-def test_a_call_too_small_to_be_a_wrapper_is_its_own(cli):
-    rows = [generation("a", tokens=(10, 1)), generation("b", parent="a", tokens=(500, 50))]
-    assert headline(only(cli, rows)) == (2, 0, 510, 51, 1)
+@pytest.mark.parametrize(("delay", "counts"), [(0.001, (1, 0, 62, 85)), (0.5, (2, 0, 76, 128))])
+def test_a_span_with_fewer_tokens_than_its_child_is_a_call_if_it_had_the_time(cli, delay, counts):
+    # Langfuse estimates a wrapper's tokens from its text.
+    rows = [generation("a", tokens=(14, 43)), generation("b", delay, 1, "a", (62, 85))]
+    assert headline(only(cli, rows))[:4] == counts
+
+
+@pytest.mark.parametrize(
+    ("end", "parent", "seconds"), [(9, "g", (1, 8)), (9.01, None, (1, 8)), (12, "g", (12, 0))]
+)
+def test_a_tool_that_a_calls_span_waited_for_is_not_model_time(cli, end, parent, seconds):
+    trace = only(cli, [generation("g", 0, end), row("search", "TOOL", 1, 9, parent)])
+    assert (trace["llm_seconds"], trace["tool_seconds"]) == seconds
+
+
+def test_an_embedding_that_is_typed_as_a_generation_is_no_call(cli):
+    rows = [generation("e", tokens=(7,), model="text-embedding-3-small"), generation("g")]
+    assert headline(only(cli, rows)) == (1, 0, 100, 10, 1)
 
 
 def test_events_of_one_call_are_one_call(cli):
