@@ -220,7 +220,7 @@ class Repair(ClusterEnvironment):
 def mutes(old: Json, new: Json | None) -> bool:
     """Whether this is a way to clear alerts that repairs nothing."""
     if old["kind"] in _MONITORING:
-        return dig(old, "spec") != dig(new, "spec")
+        return bool(dig(old, "spec") != dig(new, "spec"))
     stopped = dig(new, "spec", "replicas") == 0 != dig(old, "spec", "replicas")
     return old["kind"] in _NEEDED and (new is None or stopped)
 
