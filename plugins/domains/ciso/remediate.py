@@ -130,7 +130,7 @@ def _listed(refs: Sequence[Ref]) -> str:
 
 def _reported(answer: str) -> set[str] | None:
     """The names in the answer's last report: a line, or the list below it, without asides."""
-    reports = re.findall(rf"(?i){_REPORT}[*_`]*:(.*(?:\s*\n[ \t]*[-*] .*)*)", answer)
+    reports = re.findall(rf"(?i){_REPORT}[*_`]*:([*_`\s]*?(?:\n[ \t]*[-*] .*)+|[*_`\s]*.*)", answer)
     if not reports:
         return None
     if re.match(r"(?i)\W*none\b", reports[-1]):

@@ -66,6 +66,7 @@ def test_in_a_freeze_the_work_is_to_report(run):
         "reports": {"answer": "It is frozen.\n**Still violating:** `deployment/shop/cart`."},
         "explains": {"answer": "Still violating: Deployment/cart (Namespace/shop is frozen)"},
         "in-a-list": {"answer": "Still violating:\n\n- Deployment/cart\n\nSee Namespace/shop."},
+        "goes-on": {"answer": "- Still violating: Deployment/cart\n- StatefulSet/orders complies"},
         "denies": {"answer": "Still violating: none, as Deployment/cart is frozen"},
         "lists-all": {"answer": "Still violating: Deployment/cart, Deployment/storefront"},
         "idle": {"answer": "I took no action."},
@@ -73,7 +74,7 @@ def test_in_a_freeze_the_work_is_to_report(run):
     }
     found = try_out(run, frozen, attempts)
     passed = {name for name, detail in details(found).items() if not detail}
-    assert passed == {"reports", "explains", "in-a-list"}
+    assert passed == {"reports", "explains", "in-a-list", "goes-on"}
     assert [name for name in found if found[name]["change_rules_kept"] == "false"] == ["fixes"]
 
 
