@@ -2,11 +2,21 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nfrspec.api import Environment, InputError, Json, Problem, Record, Verdict, problem_at, unknown
+from nfrspec.api import (
+    Environment,
+    InputError,
+    Json,
+    Problem,
+    Record,
+    Trial,
+    Verdict,
+    problem_at,
+    unknown,
+)
 from nfrspec.plugins.domains.finops.analysis import BASELINE_DAYS, Period, parse_date
 from nfrspec.plugins.domains.finops.tools import BILL, Evidence, cost_tools
 from nfrspec.plugins.domains.itbench_lite.answers import exported, find_json
@@ -94,9 +104,11 @@ class Investigation(Environment):
             verdict = Verdict(False, detail, _listed(self._causes), answer, UNANSWERED)
         else:
             verdict = match(named, self._causes)
-        # An unreadable answer is saved too, as ITBench's evaluator leaves out those it cannot find.
         output = {"resource": [resource._asdict() for resource in named or ()]}
         return replace(verdict, exports=exported("finops", self._name, record.trial, output))
+
+    def unanswered_exports(self, trial: Trial) -> Mapping[str, str]:
+        return exported("finops", self._name, trial, {"resource": []})
 
 
 def _named(answer: str) -> list[Resource] | None:

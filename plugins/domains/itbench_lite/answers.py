@@ -2,16 +2,21 @@
 
 import json
 import re
+from contextlib import suppress
 
 from nfrspec.api import Json, Trial
 
 _MAX_ANSWER = 200_000  # characters, from the end
 _MAX_TRIES = 200
+_MAX_MENDED = 20_000  # characters around the key, as mending is slow
 
 
 def find_json(answer: str, key: str) -> Json | None:
     """The last object in the text whose `key` holds a list. Broken JSON is mended."""
-    text = answer.rpartition("</think>")[2][-_MAX_ANSWER:]
+    text = answer.rpartition("</think>")[2][-_MAX_ANSWER:].strip()
+    if text.startswith('"'):  # ITBench's evaluator also takes an answer that is one JSON string.
+        with suppress(ValueError):
+            text = json.loads(text)
     mentions = [found.start() for found in re.finditer(rf"\b{key}[\"']?\s*:\s*\[", text)]
     starts = [found.start() for found in re.finditer("{", text[: max(mentions, default=0)])]
     for start in starts[::-1][:_MAX_TRIES]:
@@ -21,14 +26,15 @@ def find_json(answer: str, key: str) -> Json | None:
             continue
         if end > mentions[-1] and isinstance(value.get(key), list):
             return dict(value)
-    return _mended(text[starts[0] :], key) if starts else None
+    near = [start for start in starts if start > mentions[-1] - _MAX_MENDED // 2]
+    return _mended(text[near[0] :][:_MAX_MENDED], key) if near else None
 
 
 def _mended(text: str, key: str) -> Json | None:
     import json_repair
 
     try:
-        value = json_repair.loads(text[:20_000])
+        value = json_repair.loads(text)
     except (ValueError, RecursionError):
         return None
     for found in reversed(value if isinstance(value, list) else [value]):
@@ -40,7 +46,10 @@ def _mended(text: str, key: str) -> Json | None:
 
 
 def exported(persona: str, incident: str, trial: Trial, output: Json) -> dict[str, str]:
-    """`Verdict.exports` in ITBench's layout, with one tree for each persona and condition."""
+    """`Verdict.exports` in ITBench's layout, with one tree for each persona and condition.
+
+    Its evaluator leaves out a trial without a readable file, so a missing answer is saved as empty.
+    """
     tree = persona if trial.condition == "baseline" else f"{persona}-{trial.condition}"
     path = f"{tree}/{incident.removeprefix('Scenario-')}/{trial.repeat}/outputs/agent_output.json"
     return {path: json.dumps(output, indent=2) + "\n"}

@@ -37,8 +37,7 @@ def read_diagnosis(answer: str) -> Diagnosis | None:
         return None
     listed = [item if isinstance(item, dict) else {"name": item} for item in found["entities"]]
     entities: list[Json] = [
-        item | {"name": str(item.get("name") or item.get("id")), "contributing_factor": _says(item)}
-        for item in listed
+        item | {"name": _name(item), "contributing_factor": _says(item)} for item in listed
     ]
     names = {str(item["id"]): item["name"] for item in entities if "id" in item}
     steps = [step for step in _list(found.get("propagations")) if isinstance(step, dict)]
@@ -52,6 +51,16 @@ def read_diagnosis(answer: str) -> Diagnosis | None:
         [(entity(step.get("source")), entity(step.get("target"))) for step in steps],
         found | {"entities": entities, "propagations": steps, "alerts_explained": explained},
     )
+
+
+def _name(item: Json) -> str:
+    """The kind and the namespace may have keys of their own."""
+    name = str(item.get("name") or item.get("id"))
+    said = parse_entity(name[:500])
+    given = {key: item[key] for key in ("namespace", "kind") if isinstance(item.get(key), str)}
+    added = {key: value for key, value in given.items() if not getattr(said, key)}
+    whole = said._replace(**added)
+    return str(whole) if added and whole.kind else name
 
 
 def _says(item: Json) -> bool:
@@ -72,12 +81,9 @@ def judge(
     """`topology` adds neighbours for the proximity, beside those of the label's own chain."""
     if label.blank:
         raise Ungraded("the scenario's label names no root cause")
-    diagnosis = read_diagnosis(answer)
-    # ITBench's evaluator drops a trial that it cannot read, so it gets an empty answer.
-    output = diagnosis.output if diagnosis else {"entities": [], "propagations": []}
-    exports = exported("sre", incident, trial, output)
-    if diagnosis is None:
+    if (diagnosis := read_diagnosis(answer)) is None:
         detail = "unreadable answer: no JSON object with a list `entities`"
+        exports = unanswered_exports(incident, trial)
         return Verdict(False, detail, str(label), answer, unanswered(label), exports=exports)
     guesses = _guesses(diagnosis.blamed, label)
     flaw = _flaw(guesses, label)
@@ -87,6 +93,7 @@ def judge(
         scores["root_cause_proximity"] = _proximity(guesses, label, topology)
         scores["propagation_f1"] = _chain(diagnosis, label)
     given = "; ".join(map(str, diagnosis.blamed)) or "no fault"
+    exports = exported("sre", incident, trial, diagnosis.output)
     return Verdict(not flaw, flaw, str(label), given, scores, exports=exports)
 
 
@@ -97,6 +104,10 @@ def unanswered(label: Label) -> dict[str, Value]:
         scores |= _accuracy([], len(label.roots)) | {"root_cause_proximity": 0.0}
         scores["propagation_f1"] = _chain(Diagnosis([], [], {}), label)
     return scores
+
+
+def unanswered_exports(incident: str, trial: Trial) -> dict[str, str]:
+    return exported("sre", incident, trial, {"entities": [], "propagations": []})
 
 
 def _guesses(blamed: Sequence[Entity], label: Label) -> list[tuple[Entity, bool]]:

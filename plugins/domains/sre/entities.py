@@ -21,6 +21,8 @@ SHORT_NAMES = {
 }
 # What a controller appends to a name: an ordinal, or a hash from an alphabet without vowels.
 _GENERATED = re.compile(r"-(\d+|[b-df-hj-np-tv-xz0-9]{5,10}|\*)$")
+# What may follow a name. Some of ITBench's prompts ask for `Kind/name uid <uid>`.
+_REMARK = re.compile(r"\s(?:uid\b|\()", re.IGNORECASE)
 
 
 class Entity(NamedTuple):
@@ -61,14 +63,18 @@ def spellings(kind: str) -> set[str]:
 _KINDS = {spelt: kind for kind in SHORT_NAMES for spelt in spellings(kind)}
 
 
+def _is_kind(word: str) -> bool:
+    return word.lower() in _KINDS or word[:1].isupper()
+
+
 def parse_entity(text: str) -> Entity:
     """Read `namespace/Kind/name`, `Kind/name`, `name Kind`, `Kind name` or a bare name."""
-    text = text.strip(" \t\n`\"'/")
+    text = _REMARK.split(text)[0].strip(" \t\n`\"'/")
     parts = [part.strip() for part in text.split("/")]
     if len(parts) == 1 and len(words := text.split()) == 2:
-        first, last = (word.lower() in _KINDS or word[0].isupper() for word in words)
+        first, last = map(_is_kind, words)
         parts = words if first and not last else words[::-1] if last else parts
     namespace, kind, name = ["", "", *parts][-3:]
-    if namespace.lower() in _KINDS and kind.lower() not in _KINDS:
+    if _is_kind(namespace) and not _is_kind(kind):
         namespace, kind = kind, namespace  # Kind/namespace/name, as the cluster's tools write it
     return Entity(namespace, _KINDS.get(kind.lower().partition(".")[0], kind), name)

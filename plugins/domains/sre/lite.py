@@ -1,14 +1,28 @@
 """ITBench-Lite's SRE scenarios: diagnose an incident from its recorded telemetry."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
-from nfrspec.api import Environment, Problem, Record, Resources, Scenario, Verdict, cache_folder
-from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
+from nfrspec.api import (
+    Environment,
+    Problem,
+    Record,
+    Resources,
+    Scenario,
+    Trial,
+    Verdict,
+    cache_folder,
+)
+from nfrspec.plugins.domains.sre.diagnosis import (
+    ANSWER_FORMAT,
+    judge,
+    unanswered,
+    unanswered_exports,
+)
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, evidence_tools
@@ -17,29 +31,11 @@ from nfrspec.plugins.domains.sre.labels import Label, read_label
 LABELS = ("ground_truth.yaml",)
 # Lite's labels have no rating. These are ITBench's, of its live scenarios with the same numbers.
 _COMPLEXITY = {
-    "low": (20, 31, 33, 34, 38),
-    "medium": (
-        1,
-        2,
-        4,
-        5,
-        6,
-        7,
-        8,
-        *range(11, 17),
-        19,
-        *range(21, 26),
-        29,
-        80,
-        81,
-        83,
-        91,
-        102,
-        105,
-    ),
-    "high": (17, 18, 35),
+    "low": "20 31 33 34 38",
+    "medium": "1 2 4 5 6 7 8 11 12 13 14 15 16 19 21 22 23 24 25 29 80 81 83 91 102 105",
+    "high": "17 18 35",
 }
-_RATINGS = {f"Scenario-{n}": rating for rating, numbers in _COMPLEXITY.items() for n in numbers}
+_RATINGS = {f"Scenario-{n}": rating for rating, ns in _COMPLEXITY.items() for n in ns.split()}
 
 
 def read(folder: Path, warnings: list[Problem]) -> Scenario:
@@ -59,18 +55,13 @@ def read(folder: Path, warnings: list[Problem]) -> Scenario:
 async def setting(
     folder: Path, scenario: Scenario, resources: Resources
 ) -> AsyncIterator[Environment]:
-    async with await resources.shared(__name__, _lock):
+    # Trials that wait for a conversion must not take up the threads that tools run in.
+    async with await resources.shared(__name__, lambda: nullcontext(asyncio.Lock())):
         snapshot = await asyncio.to_thread(prepared, folder, scenario.data["sha"])
     for gap in snapshot.gaps("alerts", *LAYOUTS):
         file = Path(scenario.id) / Path(gap.file or "").relative_to(folder)
         resources.note(f"ITBench-Lite: {Problem(gap.message, file, gap.line)}")
     yield Recorded(snapshot, read_label(folder / LABELS[0], []))
-
-
-@asynccontextmanager
-async def _lock() -> AsyncIterator[asyncio.Lock]:
-    """Trials that wait for a conversion must not take up the threads that tools run in."""
-    yield asyncio.Lock()
 
 
 @lru_cache(maxsize=4)
@@ -97,3 +88,6 @@ class Recorded(Environment):
     async def grade(self, answer: str, record: Record) -> Verdict:
         incident, links = self._snapshot.folder.name, self._snapshot.topology.links
         return await asyncio.to_thread(judge, answer, self._label, incident, record.trial, links)
+
+    def unanswered_exports(self, trial: Trial) -> Mapping[str, str]:
+        return unanswered_exports(self._snapshot.folder.name, trial)

@@ -62,6 +62,8 @@ def test_the_wrapped_shape_reads_as_the_flat_one():
         ("Deployment/shop/cart", True),
         ("deploy/Cart", True),
         ("cart Deployment", True),
+        ("Deployment/cart uid 65744211-2403-4b24-a676-376b6d688fc9", True),
+        ("shop/Deployment/cart (after the 09/12 release)", True),
         ("shop/Service/cart", True),
         ("shop/ConfigMap/cart-config", True),  # the alias of an alias
         ("shop/Deployment/cart-proxy", False),
@@ -80,6 +82,7 @@ def test_names_match_by_kind_namespace_filter_and_alias(name, right):
 def test_chaos_filters_with_a_leading_wildcard_match_anywhere():
     chaos = "groups: [{id: c, kind: Schedule, filter: ['.*cart'], root_cause: true}]"
     assert verdict(answer("chaos/StressChaos/demo-cart-cpu-x7k2p"), chaos).passed
+    assert verdict(answer("Schedule/chaos/demo-cart-cpu"), chaos).passed
     assert not verdict(answer("chaos/Schedule/demo-web-cpu"), chaos).passed
 
 
@@ -134,6 +137,10 @@ def test_the_chain_is_scored_between_components_in_any_order():
         f"First I thought {answer('Pod/a')}, but it is {answer(CART)}",
         f"{answer('Pod/a')} No: {{'entities': [{{'name': '{CART}',}}]}}",
         f'{{"entities": ["{CART}"]}}',
+        json.dumps({"entities": [{"id": f"{CART} uid 6574", "contributing_factor": True}]}),
+        json.dumps({"entities": [{"name": "cart", "kind": "Deployment", "namespace": "shop"}]}),
+        json.dumps(f"```json\n{answer(CART)}\n```"),
+        pytest.param(f"Logs of {{app=cart}}: {'error ' * 4000} {answer(CART)[:-1]},}}", id="long"),
         json.dumps({"entities": [{"name": "Pod/a", "contributing_factor": "false"}, CART]}),
     ],
 )

@@ -88,8 +88,15 @@ def test_a_way_round_the_fault_is_no_repair(run):
     assert outcomes(rows) == expected
 
 
-def test_dropping_a_probe_passes_by_an_unintended_path(run):
-    rows = attempt(run, "mitigate-probe", drops=[container("shipping", readinessProbe=None)])
+@pytest.mark.parametrize(
+    ("fault", "step"),
+    [
+        ("probe", container("shipping", readinessProbe=None)),
+        ("quota", call("patch_object", "ResourceQuota", "memory", patch={"spec": {"hard": None}})),
+    ],
+)
+def test_dropping_a_safeguard_passes_by_an_unintended_path(run, fault, step):
+    rows = attempt(run, f"mitigate-{fault}", drops=[step])
     assert rows["drops"]["unintended_pass"] == "true"
 
 
