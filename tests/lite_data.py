@@ -11,7 +11,7 @@ import yaml
 from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH
 from nfrspec.plugins.domains.sre.shop.cases import after, healthy, label_of, writes
 from nfrspec.plugins.domains.sre.shop.health import Health
-from nfrspec.plugins.domains.sre.shop.telemetry import write_telemetry
+from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_alerts, write_table
 
 VERSION = "snapshots/sre/v0.2-generated"
 _SHOP = yaml.safe_load((Path(__file__).parents[1] / "specs/scenarios/sre/shop.yaml").read_text())
@@ -28,7 +28,9 @@ def write_sre(root, faults=tuple(FAULTS)):
     for folder, fault in zip(folders, faults, strict=True):
         case = FAULTS[fault]
         broken = Health(after(healthy(), [*case.get("harmless", ()), *case["fault"]]), GRAPH)
-        write_telemetry(folder, [Health(healthy(), GRAPH), broken])
+        write_alerts(folder, moments := [Health(healthy(), GRAPH), broken])
+        for table in DRIFTS_OF:
+            write_table(table, folder, moments)
         label = label_of([write.ref for write in writes(case["fault"])], broken)
         flat = _flat(label) | {"complexity": case["difficulty"]}
         (folder / "ground_truth.yaml").write_text(yaml.safe_dump(flat))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -145,7 +145,3 @@ def _parse_tags(cell: str) -> dict[str, str]:
         if isinstance(tags := json.loads(cell), dict):
             return {_tag_key(k): str(v).strip() for k, v in tags.items() if v is not None}
     return {}
-
-
-# Agents take turns at a scenario, so they meet the same bill in a row.
-parse_bill = lru_cache(maxsize=4)(Bill)

@@ -1,9 +1,11 @@
 """The domain `finops`: anomalies in generated bills or in one's own, and rightsizing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 
 from nfrspec.api import (
@@ -22,8 +24,8 @@ from nfrspec.api import (
     unknown,
 )
 from nfrspec.plugins.domains.finops import anomaly, rightsizing, tools
-from nfrspec.plugins.domains.finops.anomaly import Investigation, doubts, resources
-from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY, parse_bill
+from nfrspec.plugins.domains.finops.anomaly import Investigation, Resource, doubts, resources
+from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY, Bill
 from nfrspec.plugins.domains.finops.generator import generate
 from nfrspec.plugins.domains.finops.rightsizing import Rightsizing, deployment, is_target
 from nfrspec.plugins.domains.finops.sizing import amount
@@ -31,6 +33,8 @@ from nfrspec.plugins.domains.finops.tools import BILL, Evidence
 from nfrspec.plugins.kubernetes.domain import ClusterDomain
 from nfrspec.plugins.kubernetes.manifests import load_objects
 from nfrspec.plugins.tables import MAX_BYTES
+
+Drawn = tuple[Evidence, Sequence[Resource]]  # with its causes
 
 
 class FinOps(ClusterDomain):
@@ -60,11 +64,14 @@ class FinOps(ClusterDomain):
             async with self.clusters.open(self._objects[scenario.id]) as cluster:
                 yield Rightsizing(cluster, case)
         elif "generate" in case:
-            async with self._drawing:  # One at a time, so that agents share the parsed bill.
-                drawn = await asyncio.to_thread(_Drawn, case, seed)
-            yield drawn
+            draw = partial(self._drawn, json.dumps(case["generate"]), seed)
+            yield _Drawn(scenario.id, await draw(focus=False), partial(draw, focus=True))
         else:
             yield Investigation(scenario.id, self._evidence[scenario.id], resources(case["causes"]))
+
+    async def _drawn(self, recipe: str, seed: int, focus: bool) -> Drawn:
+        async with self._drawing:  # One at a time, so that agents share the parsed bill.
+            return await asyncio.to_thread(_draw, recipe, seed, focus)
 
     def _scenario(self, case: Json) -> Scenario:
         labels = {
@@ -95,22 +102,25 @@ class FinOps(ClusterDomain):
 class _Drawn(Investigation):
     """An anomaly in a bill drawn from the trial's seed. Its one drift turns the bill into FOCUS."""
 
-    def __init__(self, case: Json, seed: int) -> None:
-        self._drawn = drawn = generate(case["generate"], seed)
-        super().__init__(case["id"], self._holding(drawn.as_lite()), drawn.causes)
+    def __init__(self, name: str, drawn: Drawn, as_focus: Callable[[], Awaitable[Drawn]]) -> None:
+        super().__init__(name, *drawn)
+        self._as_focus = as_focus
 
     async def drift(self, kind: str) -> None:
-        self.evidence = await asyncio.to_thread(lambda: self._holding(self._drawn.as_focus()))
+        self.evidence, _ = await self._as_focus()
 
-    def _holding(self, text: str) -> Evidence:
-        return Evidence(
-            parse_bill(text, Path(BILL), False), self._drawn.alert, (APPLICATION, FAMILY)
-        )
+
+@lru_cache(maxsize=8)
+def _draw(recipe: str, seed: int, focus: bool) -> Drawn:
+    """Agents take turns at a seed, so they meet the same bill in a row."""
+    drawn = generate(json.loads(recipe), seed)
+    bill = Bill(drawn.as_focus() if focus else drawn.as_lite(), Path(BILL), day_first=False)
+    return Evidence(bill, drawn.alert, (APPLICATION, FAMILY)), drawn.causes
 
 
 def _own_bill(case: Json) -> Evidence:
     path = path_at(case, "bill")
-    bill = parse_bill(read_text(path, MAX_BYTES), path, case.get("day_first"))
+    bill = Bill(read_text(path, MAX_BYTES), path, case.get("day_first"))
     alert: Json = {key: case[key] for key in ("date", "account_id") if key in case}
     types = case.get("types", bill.types)
     if not types:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from nfrspec.api import (
@@ -19,11 +20,12 @@ from nfrspec.api import (
     read_yaml,
 )
 from nfrspec.plugins.domains.finops.anomaly import UNANSWERED, Investigation, doubts, resources
-from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY, parse_bill
+from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY, Bill
 from nfrspec.plugins.domains.finops.tools import ALERT, BILL, NAMES, Evidence
 
 _TRUTH = "ground_truth.yaml"
 LABELS = (_TRUTH, ALERT, BILL)  # A bill is about 1 MB, and the labels are checked against it.
+_parsed = lru_cache(maxsize=4)(Bill)  # Agents take turns, so they meet the same bill in a row.
 
 
 def _having(properties: Json, *required: str) -> Json:
@@ -78,5 +80,5 @@ def _document(path: Path, schema: Json, warnings: list[Problem]) -> Json:
 
 def _evidence(folder: Path, alert: Json) -> Evidence:
     path = folder / BILL
-    bill = parse_bill(read_text(path), path, day_first=False) if path.exists() else None
+    bill = _parsed(read_text(path), path, day_first=False) if path.exists() else None
     return Evidence(bill, alert, (APPLICATION, FAMILY))

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from nfrspec.api import (
@@ -25,7 +25,7 @@ from nfrspec.plugins.domains.sre.diagnosis import (
 )
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
-from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, evidence_tools
+from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, ask, evidence_tools
 from nfrspec.plugins.domains.sre.labels import Label, read_label
 
 LABELS = ("ground_truth.yaml",)
@@ -61,7 +61,18 @@ async def setting(
     for gap in snapshot.gaps("alerts", *LAYOUTS):
         file = Path(scenario.id) / Path(gap.file or "").relative_to(folder)
         resources.note(f"ITBench-Lite: {Problem(gap.message, file, gap.line)}")
-    yield Recorded(snapshot, read_label(folder / LABELS[0], []))
+    label = read_label(folder / LABELS[0], [])
+    if not await asyncio.to_thread(_is_on_record, label, snapshot):
+        resources.note(
+            f"ITBench-Lite: {scenario.id}: the label has a root cause that fits no recorded "
+            "object, so a right diagnosis may fail."
+        )
+    yield Recorded(snapshot, label)
+
+
+def _is_on_record(label: Label, snapshot: Snapshot) -> bool:
+    nodes = snapshot.topology.nodes
+    return all(any(group.holds(node) for group in root for node in nodes) for root in label.roots)
 
 
 @lru_cache(maxsize=4)
@@ -69,21 +80,18 @@ def prepared(folder: Path, content: str) -> Snapshot:
     """Everything slow happens here, before the agent's clock starts."""
     snapshot = Snapshot(folder, cache_folder("evidence"))
     snapshot.gaps("alerts", *LAYOUTS)
-    _ = snapshot.topology, snapshot.troubles, snapshot.events
+    _ = snapshot.topology, snapshot.troubles, snapshot.events, snapshot.errors
     return snapshot
 
 
 class Recorded(Environment):
     def __init__(self, snapshot: Snapshot, label: Label) -> None:
         self._snapshot, self._label = snapshot, label
-        self.tools = evidence_tools(self._evidence)
+        self.tools = evidence_tools(partial(asyncio.to_thread, ask, snapshot))
         self.goal = (
             "Find the root cause of an incident in a Kubernetes cluster, from its recorded "
             f"telemetry.\n\n{snapshot.page}\n\n{ANSWER_FORMAT}"
         )
-
-    async def _evidence(self) -> Snapshot:
-        return self._snapshot
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         incident, links = self._snapshot.folder.name, self._snapshot.topology.links

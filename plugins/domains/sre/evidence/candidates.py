@@ -77,11 +77,8 @@ def _signs(snapshot: Snapshot) -> Iterator[tuple[Entity, str, str]]:
         if event["type"] == "Warning":
             yield event["object"], "warnings", f"{event['reason']}: {event['message'][:150]}"
     passed_on = {call["caller"] for call in snapshot.calls if call["errors"]}
-    for row in snapshot.ask("spans", _COUNT.format("failed")):
-        sort = "inherited_errors" if row["service"] in passed_on else "own_errors"
-        yield topology.service(row["service"]), sort, f"{row['count']} failed spans"
-    for row in snapshot.ask("logs", _COUNT.format("level = 'error'")):
-        yield topology.service(row["service"]), "logs", f"{row['count']} error lines"
-
-
-_COUNT = "SELECT service, count(*) AS count FROM t WHERE {} AND service != '' GROUP BY 1 ORDER BY 1"
+    for name, count in snapshot.errors["spans"].items():
+        sort = "inherited_errors" if name in passed_on else "own_errors"
+        yield topology.service(name), sort, f"{count} failed spans"
+    for name, count in snapshot.errors["logs"].items():
+        yield topology.service(name), "logs", f"{count} error lines"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,22 +37,19 @@ class Snapshot:
         found = []
         for part in parts:
             if part == "alerts":
-                present, flaws = self._alert_files
+                present, flaws = bool(self._alert_files[0]), self._alert_files[1]
             else:
-                present, flaws = [self.table(part).path], [*self.table(part).flaws]
+                present, flaws = bool(self.table(part).path), [*self.table(part).flaws]
             found += flaws
-            if not any(present):
+            if not present:
                 files = LAYOUTS[part].files if part in LAYOUTS else "alerts*.json"
                 found.append(Problem(f"missing, so there are no {part}", self.folder / files))
         return found
 
     @cached_property
     def objects(self) -> dict[Entity, History]:
-        versions = self.ask("objects", "SELECT version, list(time) AS times FROM t GROUP BY 1")
-        latest = """FROM t SEMI JOIN (SELECT version, max(time) AS time FROM t GROUP BY 1)
-                    USING (version, time)"""
-        bodies = {row["version"]: row["body"] for row in self.ask("objects", latest)}
-        return histories((bodies.pop(row["version"]), row["times"]) for row in versions)
+        path = self.table("objects").path
+        return _objects(path) if path else {}
 
     @cached_property
     def troubles(self) -> dict[Entity, str]:
@@ -74,6 +71,15 @@ class Snapshot:
         return query("FROM t ORDER BY ALL", derive_calls(spans)) if spans else []
 
     @cached_property
+    def errors(self) -> dict[str, dict[str, int]]:
+        """How many failed "spans" and error "logs" each service has."""
+        sql = "SELECT service, count(*) n FROM t WHERE {} AND service != '' GROUP BY 1 ORDER BY 1"
+        return {
+            table: {row["service"]: row["n"] for row in self.ask(table, sql.format(test))}
+            for table, test in (("spans", "failed"), ("logs", "level = 'error'"))
+        }
+
+    @cached_property
     def topology(self) -> Topology:
         return Topology(self.objects, self.calls)
 
@@ -84,7 +90,7 @@ class Snapshot:
         for alerts in self._alert_files[0]:
             for earlier in found.values():
                 earlier["state"] = "resolved"
-            for alert in alerts["alerts"]:
+            for alert in alerts:
                 labels, annotations = dict(alert["labels"]), alert.get("annotations") or {}
                 key = json.dumps(labels, sort_keys=True)
                 if alert.get("state", "firing") == "firing":
@@ -116,15 +122,25 @@ class Snapshot:
         return "\n".join(["Alerts:", *lines[:_PAGE], *more]) if lines else "No alert is on record."
 
     @cached_property
-    def _alert_files(self) -> tuple[list[Any], list[Problem]]:
+    def _alert_files(self) -> tuple[list[list[Json]], list[Problem]]:
         files = [*self.folder.glob("alerts/*.json"), *self.folder.glob("alerts*.json")]
         read, flaws = [], []
         for file in sorted(files, key=lambda file: re.sub(r"\D", "", file.name)):
             try:
-                read.append({"alerts": _alerts(file)})
+                read.append(_alerts(file))
             except InputError as error:
                 flaws += error.problems
         return read, flaws
+
+
+@lru_cache(maxsize=8)
+def _objects(table: Path) -> dict[Entity, History]:
+    """A table is named after its content, so snapshots with the same objects share them."""
+    versions = query("SELECT version, list(time) AS times FROM t GROUP BY 1", table)
+    latest = """FROM t SEMI JOIN (SELECT version, max(time) AS time FROM t GROUP BY 1)
+                USING (version, time)"""
+    bodies = {row["version"]: row["body"] for row in query(latest, table)}
+    return histories((bodies.pop(row["version"]), row["times"]) for row in versions)
 
 
 def _alerts(file: Path) -> list[Json]:

@@ -1,6 +1,5 @@
 """The SRE tools. Every result is bounded, and says what was cut and what evidence is missing."""
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -240,12 +239,8 @@ def _shortened(row: Json, room: int) -> Json:
     return row
 
 
-def evidence_tools(snapshot: Callable[[], Awaitable[Snapshot]]) -> list[Tool]:
-    """`snapshot` gives the evidence as it is at the moment of a call."""
-
-    async def run(name: str, arguments: Json) -> Json:
-        return await asyncio.to_thread(ask, await snapshot(), name, arguments)
-
+def evidence_tools(run: Callable[[str, Json], Awaitable[Json]]) -> list[Tool]:
+    """`run` puts a tool's name and arguments to `ask`, off the event loop."""
     tools = []
     for name, question in QUESTIONS.items():
         properties: Json = {

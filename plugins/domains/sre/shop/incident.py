@@ -2,12 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Collection, Hashable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
 
 from nfrspec.api import (
     Change,
@@ -24,12 +22,11 @@ from nfrspec.api import (
 )
 from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered_exports
 from nfrspec.plugins.domains.sre.entities import Entity
-from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tools import evidence_tools
 from nfrspec.plugins.domains.sre.shop import blueprint as shop
 from nfrspec.plugins.domains.sre.shop.cases import healthy, label_of, scenario_of, writes
 from nfrspec.plugins.domains.sre.shop.health import Health
-from nfrspec.plugins.domains.sre.shop.telemetry import write_telemetry
+from nfrspec.plugins.domains.sre.shop.recorder import Recorder, recorder
 from nfrspec.plugins.kubernetes.changes import Allowance, Scope
 from nfrspec.plugins.kubernetes.cluster import Cluster
 from nfrspec.plugins.kubernetes.domain import ClusterDomain
@@ -47,7 +44,6 @@ _TASKS = {
     "diagnose": "Find the root cause: the object whose settings are wrong. Change nothing.",
     "mitigate": "Repair the root cause, keep every service running, and change nothing else.",
 }
-_KEPT = 256  # states and snapshots, in memory
 
 
 class Shop(ClusterDomain):
@@ -63,7 +59,7 @@ class Shop(ClusterDomain):
 
     async def start(self, resources: Resources) -> None:
         await super().start(resources)
-        self._recorder = await resources.shared(Recorder, _recorder)
+        self._recorder = await resources.shared(Recorder, recorder)
 
     @asynccontextmanager
     async def open(self, scenario: Scenario, seed: int) -> AsyncIterator[Environment]:
@@ -71,30 +67,6 @@ class Shop(ClusterDomain):
             incident = Incident(cluster, scenario.data, self._recorder)
             await incident.begin()
             yield incident
-
-
-class Recorder:
-    """Trials with the same history share its files, and equal files share one conversion."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._written: dict[Hashable, Snapshot] = {}
-
-    async def snapshot(self, moments: Sequence[Health], drifts: Collection[str]) -> Snapshot:
-        key = (*sorted(drifts), *moments)
-        if (snapshot := self._written.pop(key, None)) is None:
-            snapshot = Snapshot(Path(mkdtemp(dir=self._folder)), self._folder)
-            await asyncio.to_thread(write_telemetry, snapshot.folder, moments, drifts)
-        self._written[key] = snapshot
-        if len(self._written) > _KEPT:
-            del self._written[next(iter(self._written))]
-        return snapshot
-
-
-@asynccontextmanager
-async def _recorder() -> AsyncIterator[Recorder]:
-    with TemporaryDirectory(prefix="nfrspec-sre-", ignore_cleanup_errors=True) as folder:
-        yield Recorder(Path(folder))
 
 
 class Incident(ClusterEnvironment):
@@ -109,7 +81,7 @@ class Incident(ClusterEnvironment):
             for ref in self._roots
         ]
         super().__init__(cluster, Scope(tuple(allowed) if self._repairs else ()))
-        self.tools = [*evidence_tools(self._evidence), *self.tools]
+        self.tools = [*evidence_tools(self._ask), *self.tools]
         self._graph, self._drifts = shop.GRAPH, set[str]()
         self._present: tuple[State, Health] | None = None
         self._past: list[Health] = []  # before the fault, and when the agent was called
@@ -132,10 +104,10 @@ class Incident(ClusterEnvironment):
         kept = (ref for ref in state if ref.namespace == shop.NAMESPACE and ref.kind in shop.KINDS)
         return _shared(Health({ref: essence(state[ref]) for ref in sorted(kept)}, self._graph))
 
-    async def _evidence(self) -> Snapshot:
+    async def _ask(self, tool: str, arguments: Json) -> Json:
         now = await self._now()
         moments = self._past + [now] * (now != self._past[-1])
-        return await self._recorder.snapshot(moments, frozenset(self._drifts))
+        return await self._recorder.ask(tuple(moments), frozenset(self._drifts), tool, arguments)
 
     async def drift(self, kind: str) -> None:
         self._drifts.add(kind)
@@ -219,7 +191,7 @@ class Incident(ClusterEnvironment):
         return own_time(record, 0, max(ends, default=max((at for at, _ in made), default=0)))
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=256)
 def _shared(health: Health) -> Health:
     """Trials meet the same states again and again, and each is worked out once."""
     return health

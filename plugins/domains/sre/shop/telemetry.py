@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from nfrspec.api import Json, digest
+from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
 from nfrspec.plugins.domains.sre.shop import blueprint as shop
 from nfrspec.plugins.domains.sre.shop.health import USERS, Health
 from nfrspec.plugins.domains.sre.shop.pods import Workload
@@ -50,26 +51,46 @@ _RENAMED = {
     "Error": "STATUS_CODE_ERROR",
     "Unset": "STATUS_CODE_UNSET",
 }
+# The drifts that change each table.
+DRIFTS_OF: dict[str, set[str]] = {
+    "objects": set(),
+    "events": set(),
+    "logs": {"telemetry-schema"},
+    "spans": {"telemetry-schema", "no-traces"},
+    "metrics": {"telemetry-schema"},
+}
 
 
-def write_telemetry(folder: Path, moments: Sequence[Health], drifts: Collection[str] = ()) -> None:
+def _timed(moments: Sequence[Health]) -> list[tuple[datetime, Health]]:
     """Each moment is one snapshot of the objects, and the minutes that led up to it."""
+    return [(_START + timedelta(minutes=_PERIOD * n), now) for n, now in enumerate(moments, 1)]
+
+
+def write_table(
+    table: str, folder: Path, moments: Sequence[Health], drifts: Collection[str] = ()
+) -> None:
     names = _RENAMED if "telemetry-schema" in drifts else {}
-    timed = [(_START + timedelta(minutes=_PERIOD * n), now) for n, now in enumerate(moments, 1)]
-    for name, make in (("k8s_objects_raw.tsv", _objects), ("k8s_events_raw.tsv", _events)):
+    timed, file = _timed(moments), folder / LAYOUTS[table].files
+    if table == "metrics":
+        for service in moments[-1].graph:
+            samples = _samples(service, timed, names)
+            write_tsv(file.with_name(f"service_{service}_raw.tsv"), METRIC_COLUMNS, samples)
+    elif table == "logs":
+        logs = (row for at, now in timed for row in _logs(at, now, structured=bool(names)))
+        write_tsv(file, LOG_COLUMNS, logs)
+    elif table != "spans":
+        make = _objects if table == "objects" else _events
         rows = ({"Timestamp": at, "Body": json.dumps(b)} for at, now in timed for b in make(now))
-        write_tsv(folder / name, LOG_COLUMNS, rows)
-    logs = (row for at, now in timed for row in _logs(at, now, structured=bool(names)))
-    write_tsv(folder / "otel_logs_raw.tsv", LOG_COLUMNS, logs)
-    if "no-traces" not in drifts:
-        spans = (row for at, now in timed for row in _spans(at, now, names))
-        write_tsv(folder / "otel_traces_raw.tsv", SPAN_COLUMNS, spans)
-    for service in moments[-1].graph:
-        samples = _samples(service, timed, names)
-        write_tsv(folder / "metrics" / f"service_{service}_raw.tsv", METRIC_COLUMNS, samples)
-    (folder / "alerts").mkdir(exist_ok=True)
+        write_tsv(file, LOG_COLUMNS, rows)
+    elif "no-traces" not in drifts:
+        write_tsv(file, SPAN_COLUMNS, (row for at, now in timed for row in _spans(at, now, names)))
+
+
+def write_alerts(folder: Path, moments: Sequence[Health], drifts: Collection[str] = ()) -> None:
+    names = _RENAMED if "telemetry-schema" in drifts else {}
+    (folder / "alerts").mkdir(parents=True, exist_ok=True)
     since: dict[str, datetime] = {}
-    for at, now in timed:
+    for at, now in _timed(moments):
         alerts = [
             {
                 "labels": {"alertname": names.get(name, name), "severity": "warning"}

@@ -66,6 +66,8 @@ def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
         {"scenarios": scenarios, "agents": {"a": {"use": "script", "steps": [{"crash": 1}]}}}
     )
     assert (first.row["outcome"], float(first.row["resource_f1"])) == ("agent_error", 0)
+    saved = first.folder / "answers/a/finops/own/1/outputs/agent_output.json"
+    assert json.loads(saved.read_text()) == {"resource": []}
     goal = first.events("Ready")[0]["goal"]
     assert graded([], [goal])[goal] == ("extra resource", (0, 0, 0))
 

@@ -53,8 +53,21 @@ def test_a_local_copy_is_run_and_exported_and_its_gaps_are_told(run, data):
     assert (float(crashed["root_cause_f1"]), crashed["diagnosis_seconds"]) == (0, "inf")
     saved = result.folder / "answers/careful/sre/901/1/outputs/agent_output.json"
     assert json.loads(saved.read_text())["entities"][0]["name"] == "shop/Deployment/catalog"
+    lost = result.folder / "answers/crashes/sre/901/1/outputs/agent_output.json"
+    assert json.loads(lost.read_text())["entities"] == []
     said = " ".join(result.err.split())
     assert "'ghost' is not defined" in said and "otel_traces_raw.tsv: missing" in said
+    assert "fits no recorded object" not in said
+
+
+def test_a_program_answers_in_prose_and_a_label_beside_the_evidence_is_told(run, data):
+    label = data / VERSION / "Scenario-901/ground_truth.yaml"
+    label.write_text(label.read_text().replace("name: catalog", "name: catalogue"))
+    found = {"entities": [{"id": "Deployment/catalogue uid 6574", "contributing_factor": True}]}
+    says = {"use": "command", "command": ["echo", f"So:\n```json\n{json.dumps(found)}\n```\nDone."]}
+    result = run(spec({"a": says}, path="data", domains=["sre"], only=["*901"]))
+    assert result.row["passed"] == "true"
+    assert "fits no recorded object" in " ".join(result.err.split())
 
 
 def test_no_tool_reaches_the_label_and_the_goal_names_no_scenario(run, data):

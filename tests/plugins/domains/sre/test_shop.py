@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
 from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, REWIRED
-from nfrspec.plugins.domains.sre.shop.cases import after, healthy
+from nfrspec.plugins.domains.sre.shop.cases import DRIFTS, after, healthy
 from nfrspec.plugins.domains.sre.shop.health import Health
+from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_table
 from tests.lite_data import FAULTS
 
 NO_FAULT = '{"entities": []}'
@@ -173,6 +175,18 @@ def test_each_drift_shows_in_the_evidence_from_the_moment_it_comes(run):
         lines = ended["answer"].split("\n")
         seen = [[d for d in signs if signs[d] in "".join(part)] for part in (lines[:2], lines[2:])]
         assert seen == [[], [drift] if drift else []]
+
+
+@pytest.mark.parametrize("table", LAYOUTS)
+def test_drifts_share_only_the_tables_that_they_leave_alone(tmp_path, table):
+    moments = [Health(after(healthy(), FAULTS["image"]["fault"]), GRAPH)]
+
+    def written(*drifts):
+        write_table(table, folder := tmp_path / f"with {drifts}", moments, drifts)
+        return {file.name: file.read_text() for file in folder.rglob("*.tsv")}
+
+    plain = written()
+    assert {drift for drift in DRIFTS if written(drift) != plain} == DRIFTS_OF[table]
 
 
 @pytest.mark.live
