@@ -3,15 +3,16 @@
 They are the built-in shop's incidents, numbered from 901 so that none passes for a real one.
 """
 
+import json
 import sys
 from pathlib import Path
 
 import yaml
 
-from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH
-from nfrspec.plugins.domains.sre.shop.cases import after, healthy, label_of, writes
+from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, healthy
+from nfrspec.plugins.domains.sre.shop.cases import after, label_of, writes
 from nfrspec.plugins.domains.sre.shop.health import Health
-from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_alerts, write_table
+from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, alert_files, write_table
 
 VERSION = "snapshots/sre/v0.2-generated"
 _SHOP = yaml.safe_load((Path(__file__).parents[1] / "specs/scenarios/sre/shop.yaml").read_text())
@@ -28,7 +29,10 @@ def write_sre(root, faults=tuple(FAULTS)):
     for folder, fault in zip(folders, faults, strict=True):
         case = FAULTS[fault]
         broken = Health(after(healthy(), [*case.get("harmless", ()), *case["fault"]]), GRAPH)
-        write_alerts(folder, moments := [Health(healthy(), GRAPH), broken])
+        moments = [Health(healthy(), GRAPH), broken]
+        (folder / "alerts").mkdir(parents=True, exist_ok=True)
+        for name, alerts in alert_files(moments).items():
+            (folder / "alerts" / name).write_text(json.dumps(alerts))
         for table in DRIFTS_OF:
             write_table(table, folder, moments)
         label = label_of([write.ref for write in writes(case["fault"])], broken)

@@ -57,30 +57,38 @@ class Generated:
         return {"date": str(self.day), "account_id": self.account}
 
     def as_lite(self) -> str:
+        def cells(f: _Family, count: int, cost: float) -> str:
+            place = f"{self.account},{f.provider},{f.service},{f.application},{f.name}"
+            return f"{place},{f.price},{count},{cost}"
+
         header = "date,account_id,csp,cloud_service,application,instance_family,price,"
-        return f"{header}num_instances,unblended_cost\n" + "".join(
-            f"{day.month}/{day.day}/{day.year},{self.account},{f.provider},{f.service},"
-            f"{f.application},{f.name},{f.price},{count},{cost}\n"
-            for day, f, count, cost in self._charges()
-        )
+        rows = self._rows("{0.month}/{0.day}/{0.year}", cells)
+        return f"{header}num_instances,unblended_cost\n{rows}"
 
     def as_focus(self) -> str:
         """The FOCUS columns that hold the same facts. It has none for an instance family."""
-        header = "BilledCost,BillingCurrency,ChargePeriodStart,ProviderName,ServiceName,"
-        tags = {f.name: json.dumps({"application": f.application}) for f in self.families}
-        quoted = {name: text.replace('"', '""') for name, text in tags.items()}
-        return f"{header}SubAccountId,Tags,x_InstanceFamily\n" + "".join(
-            f"{cost},USD,{day}T00:00:00Z,{f.provider},{f.service},{self.account},"
-            f'"{quoted[f.name]}",{f.name}\n'
-            for day, f, _, cost in self._charges()
-        )
 
-    def _charges(self) -> Iterator[tuple[date, _Family, int, float]]:
-        for index, offset in enumerate(_DAYS):
-            day = self.day + timedelta(offset)
-            for family in self.families:
-                if count := family.instances[index]:
-                    yield day, family, count, round(family.price * count * 24, 4)
+        def cells(f: _Family, count: int, cost: float) -> str:
+            tags = json.dumps({"application": f.application}).replace('"', '""')
+            return f'{cost},USD,{f.provider},{f.service},{self.account},"{tags}",{f.name}'
+
+        header = "ChargePeriodStart,BilledCost,BillingCurrency,ProviderName,ServiceName,"
+        rows = self._rows("{}T00:00:00Z", cells)
+        return f"{header}SubAccountId,Tags,x_InstanceFamily\n{rows}"
+
+    def _rows(self, day_format: str, cells: Callable[[_Family, int, float], str]) -> str:
+        """A family has few different sizes, and the cells of each are written once."""
+        days = [day_format.format(self.day + timedelta(offset)) for offset in _DAYS]
+        written = [
+            {count: cells(f, count, round(f.price * count * 24, 4)) for count in set(f.instances)}
+            for f in self.families
+        ]
+        return "".join(
+            f"{day},{rest[count]}\n"
+            for index, day in enumerate(days)
+            for family, rest in zip(self.families, written, strict=True)
+            if (count := family.instances[index])
+        )
 
 
 def generate(recipe: Json, seed: int) -> Generated:

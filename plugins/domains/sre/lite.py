@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from nfrspec.api import (
@@ -87,7 +87,7 @@ def prepared(folder: Path, content: str) -> Snapshot:
 class Recorded(Environment):
     def __init__(self, snapshot: Snapshot, label: Label) -> None:
         self._snapshot, self._label = snapshot, label
-        self.tools = evidence_tools(partial(asyncio.to_thread, ask, snapshot))
+        self.tools = evidence_tools(lambda *call: asyncio.to_thread(ask, snapshot, *call))
         self.goal = (
             "Find the root cause of an incident in a Kubernetes cluster, from its recorded "
             f"telemetry.\n\n{snapshot.page}\n\n{ANSWER_FORMAT}"

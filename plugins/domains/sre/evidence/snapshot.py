@@ -60,24 +60,24 @@ class Snapshot:
     @cached_property
     def events(self) -> list[Json]:
         """Warnings first, then the latest."""
-        rows = self.ask("events", "FROM t ORDER BY type = 'Normal', last DESC, name, message")
+        sql = "FROM t ORDER BY type = 'Normal', last DESC, name, message"
         return [
-            {"object": Entity(*map(row.pop, ("namespace", "kind", "name"))), **row} for row in rows
+            {"object": Entity(*map(row.pop, ("namespace", "kind", "name"))), **row}
+            for row in map(dict, _shared(sql, self.table("events").path))
         ]
 
     @cached_property
     def calls(self) -> list[Json]:
         spans = self.table("spans").path
-        return query("FROM t ORDER BY ALL", derive_calls(spans)) if spans else []
+        return _shared("FROM t ORDER BY ALL", spans and derive_calls(spans))
 
     @cached_property
     def errors(self) -> dict[str, dict[str, int]]:
         """How many failed "spans" and error "logs" each service has."""
         sql = "SELECT service, count(*) n FROM t WHERE {} AND service != '' GROUP BY 1 ORDER BY 1"
-        return {
-            table: {row["service"]: row["n"] for row in self.ask(table, sql.format(test))}
-            for table, test in (("spans", "failed"), ("logs", "level = 'error'"))
-        }
+        tests = {"spans": "failed", "logs": "level = 'error'"}
+        found = {name: _shared(sql.format(tests[name]), self.table(name).path) for name in tests}
+        return {name: {row["service"]: row["n"] for row in rows} for name, rows in found.items()}
 
     @cached_property
     def topology(self) -> Topology:
@@ -133,9 +133,14 @@ class Snapshot:
         return read, flaws
 
 
+@lru_cache(maxsize=64)
+def _shared(sql: str, table: Path | None) -> list[Json]:
+    """A table is named after its content, so snapshots with the same table share the answer."""
+    return query(sql, table) if table else []
+
+
 @lru_cache(maxsize=8)
 def _objects(table: Path) -> dict[Entity, History]:
-    """A table is named after its content, so snapshots with the same objects share them."""
     versions = query("SELECT version, list(time) AS times FROM t GROUP BY 1", table)
     latest = """FROM t SEMI JOIN (SELECT version, max(time) AS time FROM t GROUP BY 1)
                 USING (version, time)"""

@@ -1,8 +1,11 @@
 """The shop as it is meant to be."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from nfrspec.api import Json
+from nfrspec.plugins.kubernetes.manifests import load_objects
+from nfrspec.plugins.kubernetes.objects import State, ref_of
 
 Graph = Mapping[str, Sequence[str]]  # the services that each one must reach
 
@@ -36,6 +39,11 @@ FLAGGED = ("catalog", "payment", "recommendation")
 
 def address_variable(service: str) -> str:
     return f"{service.upper()}_ADDR"
+
+
+@cache
+def healthy(rewired: bool = False) -> State:
+    return {ref_of(obj): obj for obj in load_objects(manifests(REWIRED if rewired else GRAPH))}
 
 
 def manifests(graph: Graph) -> list[Json]:

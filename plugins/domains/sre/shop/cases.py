@@ -1,7 +1,6 @@
 """Scenarios for the shop: the writes that break it, and the label that follows from them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from math import inf
 
 from nfrspec.api import InputError, Json, Scenario, plain, problem_at, unknown
@@ -9,6 +8,7 @@ from nfrspec.plugins.domains.sre.diagnosis import unanswered
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS
 from nfrspec.plugins.domains.sre.labels import Group, Label
 from nfrspec.plugins.domains.sre.shop import blueprint as shop
+from nfrspec.plugins.domains.sre.shop.blueprint import healthy
 from nfrspec.plugins.domains.sre.shop.health import USERS, Health
 from nfrspec.plugins.domains.sre.shop.telemetry import alerts_of
 from nfrspec.plugins.kubernetes.cluster import Write
@@ -17,12 +17,6 @@ from nfrspec.plugins.kubernetes.objects import ApiError, Ref, State, ref_of
 from nfrspec.plugins.kubernetes.patches import patched
 
 DRIFTS = ("no-traces", "noisy-alerts", "topology", "telemetry-schema")
-
-
-@cache
-def healthy(rewired: bool = False) -> State:
-    objects = load_objects(shop.manifests(shop.REWIRED if rewired else shop.GRAPH))
-    return {ref_of(obj): obj for obj in objects}
 
 
 def writes(steps: Iterable[Json]) -> list[Write]:

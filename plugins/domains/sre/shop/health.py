@@ -29,7 +29,10 @@ class Health:
 
     @cached_property
     def _hash(self) -> int:
-        return hash(digest([*self.state.values()]))
+        """Of the few objects that differ from the blueprint, as digesting all of them is slow."""
+        usual = shop.healthy(self.graph == shop.REWIRED)
+        odd = [obj for ref, obj in sorted(self.state.items()) if obj != usual.get(ref)]
+        return hash((frozenset(self.state), digest(odd)))
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:

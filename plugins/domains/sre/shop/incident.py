@@ -24,7 +24,8 @@ from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswer
 from nfrspec.plugins.domains.sre.entities import Entity
 from nfrspec.plugins.domains.sre.evidence.tools import evidence_tools
 from nfrspec.plugins.domains.sre.shop import blueprint as shop
-from nfrspec.plugins.domains.sre.shop.cases import healthy, label_of, scenario_of, writes
+from nfrspec.plugins.domains.sre.shop.blueprint import healthy
+from nfrspec.plugins.domains.sre.shop.cases import label_of, scenario_of, writes
 from nfrspec.plugins.domains.sre.shop.health import Health
 from nfrspec.plugins.domains.sre.shop.recorder import Recorder, recorder
 from nfrspec.plugins.kubernetes.changes import Allowance, Scope

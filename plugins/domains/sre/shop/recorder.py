@@ -6,14 +6,14 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
 from nfrspec.api import Json
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tables import Table, convert
 from nfrspec.plugins.domains.sre.evidence.tools import ask
 from nfrspec.plugins.domains.sre.shop.health import Health
-from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_alerts, write_table
+from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, alert_files, write_table
 
 Moments = tuple[Health, ...]
 Drifts = frozenset[str]
@@ -21,9 +21,11 @@ _KEPT = 256  # snapshots and tables
 
 
 class _Recording(Snapshot):
-    def __init__(self, folder: Path, table: Callable[[str], Table]) -> None:
-        super().__init__(folder, folder.parent)
-        self._table = table
+    """A snapshot whose parts are handed to it, and not found in its folder."""
+
+    def __init__(self, folder: Path, alerts: list[list[Json]], table: Callable[[str], Table]):
+        super().__init__(folder, folder)
+        self._alert_files, self._table = (alerts, []), table
 
     def table(self, name: str) -> Table:
         return self._table(name)
@@ -43,8 +45,11 @@ class Recorder:
         )
 
     def _new_snapshot(self, moments: Moments, drifts: Drifts) -> Snapshot:
-        write_alerts(folder := Path(mkdtemp(dir=self._folder)), moments, drifts)
-        return _Recording(folder, lambda name: self._table(name, moments, drifts & DRIFTS_OF[name]))
+        return _Recording(
+            self._folder,
+            [*alert_files(moments, drifts).values()],
+            lambda name: self._table(name, moments, drifts & DRIFTS_OF[name]),
+        )
 
     def _new_table(self, name: str, moments: Moments, drifts: Drifts) -> Table:
         with TemporaryDirectory(dir=self._folder) as scratch:

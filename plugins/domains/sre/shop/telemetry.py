@@ -86,12 +86,13 @@ def write_table(
         write_tsv(file, SPAN_COLUMNS, (row for at, now in timed for row in _spans(at, now, names)))
 
 
-def write_alerts(folder: Path, moments: Sequence[Health], drifts: Collection[str] = ()) -> None:
+def alert_files(moments: Sequence[Health], drifts: Collection[str] = ()) -> dict[str, list[Json]]:
+    """What each file in `alerts/` holds, by its name."""
     names = _RENAMED if "telemetry-schema" in drifts else {}
-    (folder / "alerts").mkdir(parents=True, exist_ok=True)
+    files = {}
     since: dict[str, datetime] = {}
     for at, now in _timed(moments):
-        alerts = [
+        files[f"alerts_at_{at:%Y-%m-%dT%H-%M-%S.%f}.json"] = [
             {
                 "labels": {"alertname": names.get(name, name), "severity": "warning"}
                 | {"namespace": shop.NAMESPACE, names.get(key, key): subject},
@@ -102,8 +103,7 @@ def write_alerts(folder: Path, moments: Sequence[Health], drifts: Collection[str
             }
             for name, key, subject, text in alerts_of(now, noisy="noisy-alerts" in drifts)
         ]
-        file = folder / "alerts" / f"alerts_at_{at:%Y-%m-%dT%H-%M-%S.%f}.json"
-        file.write_text(json.dumps(alerts))
+    return files
 
 
 def write_tsv(path: Path, columns: Sequence[str], rows: Iterable[Json]) -> None:

@@ -96,5 +96,5 @@ def test_a_seed_fixes_the_bill_and_both_formats_hold_the_same_costs():
         assert float(cost) == pytest.approx(float(price) * int(count) * 24)
         sums[family] += float(cost)
     for line in drawn.as_focus().splitlines()[1:]:
-        sums[line.rpartition(",")[2]] -= float(line.partition(",")[0])
+        sums[line.rpartition(",")[2]] -= float(line.split(",")[1])
     assert max(map(abs, sums.values())) < 1e-6

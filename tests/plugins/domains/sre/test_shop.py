@@ -3,8 +3,8 @@ import json
 import pytest
 
 from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
-from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, REWIRED
-from nfrspec.plugins.domains.sre.shop.cases import DRIFTS, after, healthy
+from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, REWIRED, healthy
+from nfrspec.plugins.domains.sre.shop.cases import DRIFTS, after
 from nfrspec.plugins.domains.sre.shop.health import Health
 from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_table
 from tests.lite_data import FAULTS
