@@ -5,7 +5,7 @@ from statistics import fmean
 
 from nfrspec.api import Json
 from nfrspec.plugins.kubernetes.objects import dig, pod_spec
-from nfrspec.plugins.kyverno.values import quantity
+from nfrspec.plugins.kubernetes.quantities import quantity
 
 GIB = 2**30
 

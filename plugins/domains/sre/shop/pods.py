@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nfrspec.api import Json
 from nfrspec.plugins.domains.sre.shop import blueprint as shop
 from nfrspec.plugins.kubernetes.objects import Ref, State, containers, dig, labels_of, selects
-from nfrspec.plugins.kyverno.values import quantity
+from nfrspec.plugins.kubernetes.quantities import quantity
 
 _MOST_PODS = 3  # that are simulated, of one Deployment
 _MEMORY_NEEDED = 96 * 2**20
