@@ -28,6 +28,7 @@ from nfrspec.api import (
     Scenario,
     Tool,
     ToolError,
+    Trial,
     Value,
     Verdict,
     object_schema,
@@ -35,7 +36,12 @@ from nfrspec.api import (
 )
 from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_object, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
-from nfrspec.plugins.domains.sre.diagnosis import ANSWER_FORMAT, judge, unanswered
+from nfrspec.plugins.domains.sre.diagnosis import (
+    ANSWER_FORMAT,
+    judge,
+    unanswered,
+    unanswered_exports,
+)
 from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
 from nfrspec.plugins.domains.sre.labels import parse_label
 from nfrspec.plugins.kubernetes.changes import Scope
@@ -196,6 +202,9 @@ class Repair(ClusterEnvironment):
             elif time.monotonic() - last_seen >= seconds / 5:
                 return []
         return left
+
+    def unanswered_exports(self, trial: Trial) -> Mapping[str, str]:
+        return unanswered_exports(self._case.number, trial)
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         label, changes = self._case.label, record.changes
