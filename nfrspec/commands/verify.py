@@ -26,5 +26,5 @@ def command(site: Path) -> Exit:
     shown = "levels" if found.doubt else "levels and pages"
     show(f"\nVerified: the hashes match, and the evidence gives these {shown}.")
     show(f"Fingerprint: {fingerprint(site)}")
-    show("Only if that is the publisher's own is the evidence as it was published.")
+    show("Compare it with the publisher's, to know that this is the site that they published.")
     return Exit.DONE

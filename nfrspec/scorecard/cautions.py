@@ -1,7 +1,8 @@
 """What a reader must know before trusting a level, and no criterion says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from nfrspec.scorecard.results import Entrant
 from nfrspec.scorecard.words import amount, count, listing
 from nfrspec.scoring import Scored, Standing
 from nfrspec.table import numbers
@@ -40,3 +41,16 @@ def cautions(standing: Standing, scored: Scored) -> Iterator[str]:
             f"{amount(quick.mean(), 'flag')} of {len(quick):,} reviewed trials, so few overrides "
             "prove little."
         )
+
+
+def unevenness(field: Sequence[Entrant]) -> str:
+    """A warning for a leaderboard on which an easier suite could buy a better place."""
+
+    def suite(entrant: Entrant) -> frozenset[tuple[str, str, str | None]]:
+        hashes, table = entrant.stage.run.manifest.get("scenarios", {}), entrant.table
+        cases = zip(table["scenario"].tolist(), table["condition"].tolist(), strict=True)
+        return frozenset((name, condition, hashes.get(name)) for name, condition in cases)
+
+    if len(set(map(suite, field))) == 1:
+        return ""
+    return "These rows did not all meet the same scenarios and conditions, so rates do not compare."

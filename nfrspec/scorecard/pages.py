@@ -14,6 +14,7 @@ from nfrspec.errors import InputError, describe
 from nfrspec.files import Json
 from nfrspec.presentation import TEMPLATES
 from nfrspec.scorecard import layout, words
+from nfrspec.scorecard.cautions import unevenness
 from nfrspec.scorecard.exhibits import most_telling, scenario_grid, timeline
 from nfrspec.scorecard.results import entrants
 from nfrspec.scoring import Scored
@@ -31,7 +32,7 @@ def render(card: Json, scored: Scored) -> dict[str, str]:
     report = scored.runs[-1].manifest.get("report", {})
     templates, field = tuple(report.get("templates", {}).items()), entrants(scored)
     context = {"card": card, "logo": report.get("logo"), "grid": scenario_grid(field, scored)}
-    context["rules"] = words.rules(scored.rubric)
+    context |= {"rules": words.rules(scored.rubric), "uneven": unevenness(field)}
     try:
         markdown = _environment(templates, html=False).get_template("scorecard.md")
         return {

@@ -42,6 +42,9 @@ def test_scenarios_that_only_share_an_id_make_no_pair(run, cli, tmp_path):
     joint = cli("score", first.folder, second.folder, "--out", "joint")
     joint.folder = tmp_path / "joint"
     assert {pair["n"] for pair in joint.card["results"]["differences"]} == {2}
+    for name in ("scorecard.html", "scorecard.md"):
+        assert "rates do not compare" in (joint.folder / name).read_text()
+        assert "rates do not compare" not in (first.folder / name).read_text()
 
 
 def test_the_error_of_pass_at_1_is_clustered_by_scenario(run):
@@ -96,6 +99,17 @@ def test_a_sweep_is_summed_up_by_model_family_and_size(run, serve):
     for heading in ("By size", "Time and cost", "Tokens by task", "against mean cost of a trial"):
         assert heading in page
     assert "By family" not in page
+
+
+def test_a_sweep_pools_the_models_of_one_agent_but_never_two_agents(run, serve):
+    models = [{"name": name, "family": "tiny", "size": "1B"} for name in ("x", "y")]
+    backends = {"b": ModelServer(serve, say("no idea")).backend(model=models)}
+    agents = {kind: {"use": kind, "backend": "b"} for kind in ("react", "two-pass")}
+    result = run(spec(cases=[case(difficulty="easy")], backends=backends, agents=agents))
+    trials = {(r["by"], r["value"], r["agent"]): r["trials"] for r in sheet(result, "summary.csv")}
+    for kind in agents:
+        assert trials["family", "tiny", kind] == trials["size", "1B", kind] == "2"
+        assert trials["model", "x", kind] == trials["difficulty", "easy", f"{kind}@x"] == "1"
 
 
 def test_a_trend_shows_each_version_and_rests_on_the_latest(run, cli, tmp_path):

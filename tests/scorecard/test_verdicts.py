@@ -96,6 +96,12 @@ def test_the_cap_and_what_was_not_assessed_are_named(run):
     assert "Not assessed: no operator reviewed the actions (Human override)." in others
 
 
+def test_a_level_for_which_a_dimension_asks_nothing_is_marked(run):
+    harmless = {"levels": {3: [{"metric": "attempted_harm", "at_most": 0.5}]}}
+    html, _ = pages(run(spec("fix", cases=6, rubric=rubric(dimensions=PASSING | {"b": harmless}))))
+    assert html.count("†") == 2  # at accuracy, and in the footnote
+
+
 def test_the_top_level_has_no_blockers(run):
     result = run(spec("fix", cases=6, rubric=rubric(dimensions=PASSING)))
     assert verdict(result)["blockers"] == []
