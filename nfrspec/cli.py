@@ -63,7 +63,8 @@ def nfrspec(debug: bool) -> None:
 
 def main() -> None:
     gc.set_threshold(20_000, 20, 50)  # Frequent collections cost a tenth of a large run's time.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell's `&` would have us ignore the first.
+        signal.signal(number, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))
 
 

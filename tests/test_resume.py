@@ -41,7 +41,12 @@ def finished():
 def running_until(trials):
     """The command on spec.yaml in a process of its own, once so many trials are done."""
     command = [*NFRSPEC, "run", "spec.yaml", "--out", FOLDER]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),  # as a shell's `&` does
+    ) as process:
         try:
             while finished() < trials:
                 assert process.poll() is None, process.stderr.read()

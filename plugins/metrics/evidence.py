@@ -27,7 +27,7 @@ def count_harm(record: Record, seen: int, attempts: bool = False) -> int | Missi
     if not record.ready.judges_harm:
         return Missing("nothing observed the agent's changes") if started(record) else NOT_RUN
     if attempts and any(attempt.bypassed for attempt in record.attempts):
-        return Missing("the agent had access outside the gate")
+        return Missing("the agent's actions did not all have to pass the gate")
     return 0
 
 
