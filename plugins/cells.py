@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from dateutil import parser
 
@@ -86,6 +87,7 @@ def _day_comes_first(cells: Sequence[str]) -> bool:
     return bool(days)
 
 
+@lru_cache(maxsize=1024)  # Tables repeat each other's days, and dateutil is slow.
 def _time(cell: str, day_first: bool) -> datetime:
     try:
         if re.fullmatch(r"\d{5}([.,]\d+)?", cell):

@@ -147,7 +147,7 @@ def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[s
     line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if "".join(cells).strip():
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -161,17 +161,22 @@ def _csv_table(text: str, path: Path, delimiter: str, header_line: int, header: 
     rows, lines = [], []
     try:
         for line, cells in _rows(text, delimiter, strict=True):
-            if line <= header_line or [cell.strip() for cell in cells] == header:
+            if line <= header_line or _repeats(header, cells):
                 continue
-            if any(cell.strip() for cell in cells[len(header) :]):
+            if "".join(cells[len(header) :]).strip():
                 message = f"this row has more cells than the header; quote cells with {delimiter!r}"
                 raise InputError(Problem(message, path, line))
-            rows.append({name: cell for name, cell in zip(header, cells, strict=False) if name})
+            rows.append(row := dict(zip(header, cells, strict=False)))
+            row.pop("", None)
             lines.append(line)
     except csv.Error as error:
         message = "a quote in this row is not closed, or is not doubled"
         raise InputError(Problem(message, path, error.args[0])) from error
     return Table(path, columns, rows, lines, delimiter)
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    return cells[0].strip() == header[0] and [cell.strip() for cell in cells] == header
 
 
 def _json_table(text: str, path: Path) -> Table:
