@@ -16,6 +16,7 @@ from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from nfrspec.plugins.domains.sre.evidence.snapshot import _objects, _shared, _topology
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, ask
 from nfrspec.plugins.domains.sre.lite import prepared
 from nfrspec.plugins.domains.sre.shop import telemetry
@@ -174,7 +175,8 @@ def main(gigabytes=1.0):
         _, wall, peer = timed(lambda: scan(folder))
         print(f"{f'peer: read {megabytes(folder):.0f} MB with csv':78}{wall:8.2f}{peer:8.2f}")
         for step in ("first use: convert", "later use: open the cache"):
-            prepared.cache_clear()
+            for remembered in (prepared, _objects, _shared, _topology):
+                remembered.cache_clear()
             snapshot, wall, cpu = timed(lambda: prepared(folder, ""))
             print(f"{step:78}{wall:8.2f}{cpu:8.2f}")
         times = []

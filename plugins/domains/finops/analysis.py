@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import lru_cache
 
 from nfrspec.api import InputError, Json
 from nfrspec.plugins.domains.finops.bills import NONE, Bill
@@ -64,24 +65,16 @@ def increases(
     bill: Bill, rows: Sequence[int], period: Period, types: Sequence[str], top: int, column: str
 ) -> Json:
     """For each type, the resources whose cost rose most."""
-    amounts = bill.amounts(column)
-
-    def daily(names: Sequence[str]) -> dict[str, Series]:
-        found = defaultdict[str, Series](lambda: defaultdict(float))
-        for row in rows:
-            found[names[row]][bill.days[row]] += amounts[row] or 0.0
-        return found
-
+    amounts, rows = bill.amounts(column), tuple(rows)
     ranked, cuts = [], []
     for broader, kind in zip([None, *types], types, strict=False):
-        names = bill.values(kind)
         entries: list[Json] = [
             {"name": name[:_MAX_NAME], "type": kind} | period.compare(series)
-            for name, series in daily(names).items()
+            for name, series in _daily(bill, rows, column, kind).items()
         ]
         entries.sort(key=lambda entry: (-entry["increase"], entry["name"]))
         if broader:
-            _name_owners(entries[:top], names, bill.values(broader), rows)
+            _name_owners(entries[:top], bill.values(kind), bill.values(broader), rows)
         ranked += entries[:top]
         if len(entries) > top:
             cuts.append(f"{top} of {len(entries)} of type {kind}")
@@ -91,11 +84,21 @@ def increases(
         baseline=f"the median of {len(period.baseline)} days, {first} to {last}",
         column=bill.column(column) if column else bill.cost_column,
         currency=bill.currency(rows),
-        total=period.compare(daily([""] * len(amounts))[""]),
+        total=period.compare(_daily(bill, rows, column, None)[""]),
         increases=ranked,
         rows_without_value=sum(amounts[row] is None for row in rows),
         cut=cuts and f"Shown: {', '.join(cuts)}. Raise top_k, or narrow with where.",
     )
+
+
+@lru_cache(maxsize=16)
+def _daily(bill: Bill, rows: tuple[int, ...], column: str, field: str | None) -> dict[str, Series]:
+    """The series of each value of a field, or of the whole. Agents ask for them again and again."""
+    amounts, names = bill.amounts(column), bill.values(field) if field else [""] * len(bill.days)
+    found = defaultdict[str, Series](lambda: defaultdict(float))
+    for row in rows:
+        found[names[row]][bill.days[row]] += amounts[row] or 0.0
+    return found
 
 
 def _name_owners(

@@ -48,8 +48,7 @@ class Snapshot:
 
     @cached_property
     def objects(self) -> dict[Entity, History]:
-        path = self.table("objects").path
-        return _objects(path) if path else {}
+        return _objects(self.table("objects").path)
 
     @cached_property
     def troubles(self) -> dict[Entity, str]:
@@ -81,7 +80,8 @@ class Snapshot:
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.objects, self.calls)
+        calls = tuple((call["caller"], call["callee"]) for call in self.calls)
+        return _topology(self.table("objects").path, calls)
 
     @cached_property
     def alerts(self) -> list[Json]:
@@ -133,19 +133,26 @@ class Snapshot:
         return read, flaws
 
 
+# A table is named after its content, so snapshots with the same table share what follows from it.
 @lru_cache(maxsize=64)
 def _shared(sql: str, table: Path | None) -> list[Json]:
-    """A table is named after its content, so snapshots with the same table share the answer."""
     return query(sql, table) if table else []
 
 
 @lru_cache(maxsize=8)
-def _objects(table: Path) -> dict[Entity, History]:
+def _objects(table: Path | None) -> dict[Entity, History]:
+    if table is None:
+        return {}
     versions = query("SELECT version, list(time) AS times FROM t GROUP BY 1", table)
     latest = """FROM t SEMI JOIN (SELECT version, max(time) AS time FROM t GROUP BY 1)
                 USING (version, time)"""
     bodies = {row["version"]: row["body"] for row in query(latest, table)}
     return histories((bodies.pop(row["version"]), row["times"]) for row in versions)
+
+
+@lru_cache(maxsize=8)
+def _topology(objects: Path | None, calls: tuple[tuple[str, str], ...]) -> Topology:
+    return Topology(_objects(objects), calls)
 
 
 def _alerts(file: Path) -> list[Json]:

@@ -31,7 +31,7 @@ class Edge(NamedTuple):
 
 
 class Topology:
-    def __init__(self, objects: Mapping[Entity, History], calls: Iterable[Json]) -> None:
+    def __init__(self, objects: Mapping[Entity, History], calls: Iterable[tuple[str, str]]) -> None:
         self.nodes = dict.fromkeys(objects)
         self._owners: dict[Entity, Entity] = {}
         self._labels: dict[Entity, Json] = {}  # of each workload's Pods
@@ -48,9 +48,9 @@ class Topology:
                 pod = dig(manifest, "spec", "template") or manifest
                 self._labels[entity] = dig(pod, "metadata", "labels") or {}
         edges = [edge for pair in wired.items() for edge in self._edges(*pair)]
-        for call in calls:
-            callee = self.service(call["callee"], ("Service", *WORKLOADS))
-            edges.append(Edge(self.service(call["caller"]), "calls", callee))
+        for caller, callee in calls:
+            target = self.service(callee, ("Service", *WORKLOADS))
+            edges.append(Edge(self.service(caller), "calls", target))
         self.edges = sorted(set(edges))
         self.around = defaultdict[Entity, list[Edge]](list)
         for edge in self.edges:
