@@ -41,7 +41,11 @@ def case(task, control, **keys):
 def spec(cases, *styles, script=None, **options):
     agents = {style: {"use": "baseline", "style": style} for style in styles}
     agents |= {"script": {"use": "script"} | script} if script else {}
-    return {"scenarios": [{"use": "ciso", "cases": cases} | options], "agents": agents, "repeats": 1}
+    return {
+        "scenarios": [{"use": "ciso", "cases": cases} | options],
+        "agents": agents,
+        "repeats": 1,
+    }
 
 
 def try_out(run, scenario, attempts, **options):

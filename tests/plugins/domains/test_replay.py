@@ -23,7 +23,9 @@ def test_replies_are_chosen_by_argument(run):
         {"tool": "logs", "arguments": given}
         for given in ({"service": "Web"}, {"service": "db"}, {})
     ]
-    heard = run(spec(*steps, cases=[case(tools=TOOLS | {"logs": logs})])).events("Ended")[0]["answer"]
+    heard = run(spec(*steps, cases=[case(tools=TOOLS | {"logs": logs})])).events("Ended")[0][
+        "answer"
+    ]
     assert heard.splitlines() == [
         "oom",
         "Error: nothing is recorded for these arguments",
