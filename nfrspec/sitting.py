@@ -122,8 +122,9 @@ async def _until_signalled(work: Coroutine[Any, Any, None], progress: Progress) 
         elif time.monotonic() - first > _ECHO_SECONDS:
             os._exit(130)
 
-    # A signal that the caller ignores, as nohup does, stays ignored.
-    handlers = {n: h for n in _SIGNALS if (h := signal.getsignal(n)) != signal.SIG_IGN}
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    if handlers[signal.SIGHUP] == signal.SIG_IGN:  # as under nohup
+        del handlers[signal.SIGHUP]
     for number in handlers:
         loop.add_signal_handler(number, interrupt)
     try:
