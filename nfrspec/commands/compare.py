@@ -1,6 +1,5 @@
 """`nfrspec compare`"""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,10 +8,10 @@ import click
 from nfrspec.cli import Exit
 from nfrspec.commands import junit_option
 from nfrspec.comparison import Comparison, Row, caveats, compare
-from nfrspec.errors import InputError, Problem, unknown
+from nfrspec.errors import InputError, unknown
 from nfrspec.junit import Case, write_junit
 from nfrspec.rubric import Rubric
-from nfrspec.scorecard.output import CARD
+from nfrspec.scorecard.output import CARD, scored_from
 from nfrspec.scoring import Scored, Standing, score
 from nfrspec.store import MANIFEST
 from nfrspec.terminal import say, show, show_table
@@ -35,9 +34,8 @@ def command(baseline: str, candidate: str, rubric: str | None, junit: Path | Non
         say(f"warning: {caveat}")
     suites, status = {}, Exit.DONE
     pairs = _pairs(first, agent_a, second, agent_b)
-    for absent in (
-        sorted(set(first.agents) - {a for a, _ in pairs}) if not agent_a + agent_b else ()
-    ):
+    unmatched = set() if agent_a or agent_b else set(first.agents) - {a for a, _ in pairs}
+    for absent in sorted(unmatched):
         show(gap := f"{absent} is not in {folder_b}, so a regression cannot be ruled out")
         suites[absent], status = [Case("coverage", "failed", gap)], Exit.INCOMPLETE
     for a, b in pairs:
@@ -72,11 +70,7 @@ def _run_folders(folder: Path) -> list[Path]:
     """A folder that `score --out` wrote, as for shards, stands for the runs that it names."""
     if (folder / MANIFEST).exists() or not (folder / CARD).is_file():
         return [folder]
-    try:
-        runs = json.loads((folder / CARD).read_bytes())["runs"]
-        return [folder / each for run in runs for each in run["folders"]]
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(Problem("not a scorecard of nfrspec's", folder / CARD)) from error
+    return scored_from(folder)[0]
 
 
 def _pairs(first: Scored, a: str, second: Scored, b: str) -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Writes a site. Every page is derived from the site's own evidence, so that others can too."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
-from nfrspec.errors import InputError, Problem, describe, unknown
+from nfrspec.errors import InputError, Problem, unknown
 from nfrspec.files import Json, read_text, write_whole
 from nfrspec.publishing.evidence import copy_evidence
 from nfrspec.rubric import parse_rubric
 from nfrspec.runs import open_runs
 from nfrspec.scorecard.model import build, sha256
-from nfrspec.scorecard.output import CARD, scorecard_files
+from nfrspec.scorecard.output import CARD, scorecard_files, scored_from
 from nfrspec.scoring import Scored, known_metrics, score, score_runs
 from nfrspec.store import MANIFEST, exclusive
 
@@ -53,13 +52,7 @@ def _as_last_scored(folder: Path) -> Scored:
     """With the runs, rubric and attestations that the folder's scorecard names, if it has one."""
     if not (folder / CARD).is_file():
         return score([folder])
-    try:
-        card = json.loads(read_text(folder / CARD, max_bytes=1 << 30))
-        folders = [folder / each for run in card["runs"] for each in run["folders"]]
-        document, attestations = card["rubric"]["document"], card["attestations"]
-    except (ValueError, LookupError, TypeError) as error:
-        message = f"not a scorecard ({describe(error)}); `nfrspec score` writes it anew"
-        raise InputError(Problem(message, folder / CARD)) from error
+    folders, document, attestations = scored_from(folder)
     runs = open_runs(folders)
     return score_runs(runs, parse_rubric(document, known_metrics(runs)), attestations)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from nfrspec.files import Json, write_whole
+from nfrspec.errors import InputError, Problem, describe
+from nfrspec.files import Json, read_text, write_whole
 from nfrspec.scorecard.model import build
 from nfrspec.scorecard.pages import render
 from nfrspec.scorecard.sheets import sheets
@@ -34,6 +35,17 @@ def scorecard_files(card: Json, scored: Scored) -> Iterator[tuple[str, str]]:
     yield CARD, json.dumps(card, indent=2, allow_nan=False) + "\n"
     yield from sheets(card, scored).items()
     yield from render(card, scored).items()
+
+
+def scored_from(folder: Path) -> tuple[list[Path], Json, list[Json]]:
+    """The runs' folders, the rubric and the attestations that a folder's scorecard names."""
+    try:
+        card = json.loads(read_text(folder / CARD, max_bytes=1 << 30))
+        folders = [folder / each for run in card["runs"] for each in run["folders"]]
+        return folders, card["rubric"]["document"], card["attestations"]
+    except (ValueError, LookupError, TypeError) as error:
+        message = f"not a scorecard ({describe(error)}); `nfrspec score` writes it anew"
+        raise InputError(Problem(message, folder / CARD)) from error
 
 
 def show_summary(card: Json, folder: Path) -> None:
