@@ -26,6 +26,7 @@ class Run:
         self.measures: list[dict[str, Value]] = [
             dict(event.values) for event in events if isinstance(event, Measures)
         ]
+        self.outcomes = {key: o for shard in shards for key, o in shard.outcomes.items()}
         self._homes = dict.fromkeys(first.trials, first)
         for shard in shards[1:]:
             self._homes.update(dict.fromkeys(shard.outcomes, shard))

@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections import Counter
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -94,13 +94,13 @@ def _holds_results(path: Path) -> bool:
         return any(b'"event":"Trial"' not in line for line in file)
 
 
-def unfinished(stored: StoredRun, trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if OUTCOMES[stored.outcomes.get(trial.id, "")].retry]
+def unfinished(outcomes: Mapping[str, str], trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if OUTCOMES[outcomes.get(trial.id, "")].retry]
 
 
 def sit(spec: Spec, stored: StoredRun, trials: Sequence[Trial]) -> bool:
     """Run those of the trials that have no result yet. Returns whether a signal cut it short."""
-    due = unfinished(stored, trials)
+    due = unfinished(stored.outcomes, trials)
     if done := len(trials) - len(due):
         say(f"Resuming: {done:,} of {len(trials):,} trials are done.")
     progress = Progress(spec, len(trials), done)

@@ -15,6 +15,7 @@ from nfrspec.commands import junit_option, require_level_option
 from nfrspec.errors import InfraError, InputError
 from nfrspec.plan import plan, share_of
 from nfrspec.record import Trial
+from nfrspec.runs import Run
 from nfrspec.sitting import Shard, open_folder, sit, unfinished
 from nfrspec.spec import Spec, load_spec
 from nfrspec.store import MANIFEST, RECORDS, StoredRun, exclusive
@@ -70,8 +71,9 @@ def command(
         from nfrspec.conclusion import conclude
         from nfrspec.scoring import score
 
-        status = conclude(score([folder]), folder, require_level, junit)
-        complete = _is_complete(StoredRun(folder), own)
+        scored = score([folder])
+        status = conclude(scored, folder, require_level, junit)
+        complete = _is_complete(scored.runs[0], own)
     return Exit.INTERRUPTED if interrupted else status if complete else Exit.INCOMPLETE
 
 
@@ -103,16 +105,15 @@ def _work(spec: Spec, stored: StoredRun, trials: Sequence[Trial]) -> bool:
         raise InfraError(f"{error.strerror or error}. {resume}") from error
 
 
-def _is_complete(stored: StoredRun, trials: Sequence[Trial]) -> bool:
-    if not (left := unfinished(stored, trials)):
+def _is_complete(run: Run, trials: Sequence[Trial]) -> bool:
+    if not (left := unfinished(run.outcomes, trials)):
         return True
-    records = stored.records(trial.id for trial in left)
+    records = run.records(trial.id for trial in left)
     causes = Counter(record.ended.detail for record in records if record.ended)
     for cause, times in causes.most_common(3):
         say(f"Lost {times:,}: {cause}")
-    say(
-        f"{len(left):,} of {len(trials):,} trials have no result. Resume with --out {stored.folder}"
-    )
+    resume = f"Resume with --out {run.folders[0]}"
+    say(f"{len(left):,} of {len(trials):,} trials have no result. {resume}")
     return False
 
 
