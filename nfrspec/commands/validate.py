@@ -56,16 +56,14 @@ def _kind(document: Any) -> str:
     """The kind of file whose keys these most resemble, so that a misspelt key misleads nobody."""
     if isinstance(document, list) or {"cases", "id"} & set(document):
         return "scenarios"
-    kinds = ("spec", "rubric", "attestations")
+    if "attestations" in document and set(document) <= {"version", "attestations"}:
+        return "attestations"
 
     def resemblance(kind: str) -> int:
-        keys = set(bundled_schema(kind)["properties"])
-        return len(keys & set(document)) - len(
-            set(bundled_schema(kind)["required"]) - set(document)
-        )
+        schema, given = bundled_schema(kind), set(document)
+        return len(given & set(schema["properties"])) - len(set(schema["required"]) - given)
 
-    only_answers = set(document) <= {"version", "attestations"} and "attestations" in document
-    return "attestations" if only_answers else max(kinds[:2], key=resemblance)
+    return max(("spec", "rubric"), key=resemblance)
 
 
 def _validate_scenarios(path: Path, document: Any) -> str:
