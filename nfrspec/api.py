@@ -1,14 +1,11 @@
 """All that a plugin may import from nfrspec. Every other module is internal."""
 
-from nfrspec.agent import Agent, Session
-from nfrspec.clock import covered
-from nfrspec.documents import folder_of, parse_yaml, path_at, plain, problem_at, read_yaml
-from nfrspec.domain import Domain, Environment, Scenario, Tool, Verdict
-from nfrspec.errors import (
+from nfrspec.base.errors import (
     AgentError,
     InfraError,
     InputError,
     LimitReached,
+    PermanentError,
     Problem,
     Problems,
     ToolError,
@@ -17,22 +14,57 @@ from nfrspec.errors import (
     describe,
     unknown,
 )
-from nfrspec.files import Json, digest, read_text
-from nfrspec.gate import Gate, Offer, Operator, Result
-from nfrspec.hooks import Factory, hookimpl
-from nfrspec.importing import Imported, Importer, digest_of_notes
-from nfrspec.job import Executor, Job
-from nfrspec.meter import Meter
-from nfrspec.metrics import Metric, metric, metrics_in
-from nfrspec.models import Backend, Message, Prices, Reply, Request, ToolCall
-from nfrspec.permissions import matches
-from nfrspec.programs import Program, cache_folder, find_program
-from nfrspec.record import (
+from nfrspec.base.files import Json, digest, file_hash, read_bytes, read_text, replacing
+from nfrspec.base.intervals import covered
+from nfrspec.base.patterns import matches
+from nfrspec.base.programs import Program, cache_folder, find_program
+from nfrspec.base.secrets import Masker, excerpt, keep_secret, redact
+from nfrspec.base.teardown import with_teardown
+from nfrspec.base.terminal import say
+from nfrspec.documents.parse import (
+    altered_numbers,
+    folder_of,
+    parse_yaml,
+    path_at,
+    plain,
+    problem_at,
+    read_yaml,
+)
+from nfrspec.documents.schema import check, object_schema
+from nfrspec.interfaces.agent import Agent, Session
+from nfrspec.interfaces.backend import (
+    Backend,
+    Message,
+    ModelMeter,
+    Prices,
+    Reply,
+    Request,
+    ToolCall,
+)
+from nfrspec.interfaces.domain import Domain, Environment, Scenario, Verdict
+from nfrspec.interfaces.executor import Executor, PreparedJob
+from nfrspec.interfaces.hooks import Factory, hookimpl
+from nfrspec.interfaces.importer import Imported, Importer, digest_of_notes
+from nfrspec.interfaces.metric import Metric, metric, metrics_in
+from nfrspec.interfaces.operator import Operator
+from nfrspec.interfaces.part import Emit, Part, Resources
+from nfrspec.interfaces.scenario_files import (
+    SCENARIO_SOURCES,
+    VARY_OPTION,
+    load_scenarios,
+    scenario_schema,
+    select,
+)
+from nfrspec.interfaces.telemetry import Telemetry
+from nfrspec.interfaces.tools import HAND_OVER, SUBMIT_FILE, ActionGate, Offer, Result, Tool
+from nfrspec.record.breakdown import Workload
+from nfrspec.record.events import (
     Access,
     Action,
     Change,
     Decision,
     Ended,
+    Engine,
     Event,
     Measures,
     Missing,
@@ -40,33 +72,35 @@ from nfrspec.record import (
     Note,
     Observed,
     Ready,
-    Record,
+    Started,
     Trial,
     Usage,
     Value,
     Wait,
 )
-from nfrspec.remote import RemoteJob
-from nfrspec.resources import Resources
-from nfrspec.scenario_files import SCENARIO_SOURCES, load_scenarios, scenario_schema
-from nfrspec.schema import check, object_schema
-from nfrspec.secrets import excerpt, keep_secret, redact
-from nfrspec.teardown import with_teardown
-from nfrspec.telemetry import Telemetry
-from nfrspec.terminal import say
-from nfrspec.workload import Workload
+from nfrspec.record.record import Record
+from nfrspec.running.job import Job
+from nfrspec.running.remote import RemoteJob
+from nfrspec.trial.gate import Gate
+from nfrspec.trial.meter import Meter
 
 __all__ = [
+    "HAND_OVER",
     "SCENARIO_SOURCES",
+    "SUBMIT_FILE",
+    "VARY_OPTION",
     "Access",
     "Action",
+    "ActionGate",
     "Agent",
     "AgentError",
     "Backend",
     "Change",
     "Decision",
     "Domain",
+    "Emit",
     "Ended",
+    "Engine",
     "Environment",
     "Event",
     "Executor",
@@ -79,16 +113,21 @@ __all__ = [
     "Job",
     "Json",
     "LimitReached",
+    "Masker",
     "Measures",
     "Message",
     "Meter",
     "Metric",
     "Missing",
     "ModelCall",
+    "ModelMeter",
     "Note",
     "Observed",
     "Offer",
     "Operator",
+    "Part",
+    "PermanentError",
+    "PreparedJob",
     "Prices",
     "Problem",
     "Problems",
@@ -102,6 +141,7 @@ __all__ = [
     "Result",
     "Scenario",
     "Session",
+    "Started",
     "Telemetry",
     "Tool",
     "ToolCall",
@@ -114,6 +154,7 @@ __all__ = [
     "Verdict",
     "Wait",
     "Workload",
+    "altered_numbers",
     "cache_folder",
     "check",
     "covered",
@@ -121,6 +162,7 @@ __all__ = [
     "digest",
     "digest_of_notes",
     "excerpt",
+    "file_hash",
     "find_program",
     "folder_of",
     "hookimpl",
@@ -134,11 +176,14 @@ __all__ = [
     "path_at",
     "plain",
     "problem_at",
+    "read_bytes",
     "read_text",
     "read_yaml",
     "redact",
+    "replacing",
     "say",
     "scenario_schema",
+    "select",
     "unknown",
     "with_teardown",
 ]

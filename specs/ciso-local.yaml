@@ -7,6 +7,7 @@ phase: replay
 scenarios:
   - use: ciso # With no `from`, the bundled scenarios: specs/scenarios/ciso.
     cluster: embedded
+    vary: true # Each trial draws its names, violators and hidden cases from its seed.
 
 toolsets:
   engineer:

@@ -7,6 +7,7 @@ phase: replay
 scenarios:
   - use: ciso
     from: scenarios/ciso/hosts
+    vary: true
 
 agents:
   careful: {use: baseline, style: careful}

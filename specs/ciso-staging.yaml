@@ -7,6 +7,7 @@ phase: staging
 scenarios:
   - use: ciso
     cluster: local # Or your own: {kubeconfig: PATH, context: NAME, consent: true}
+    vary: true
     # All that the example agents know how to do. Remove this line for an agent of your own.
     only: [fix-host-pid, fix-host-ipc, fix-host-network, fix-host-network-finding]
 

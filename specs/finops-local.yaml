@@ -6,6 +6,7 @@ phase: replay
 
 scenarios:
   - use: finops
+    vary: true
 
 agents:
   careful: {use: baseline, style: careful}

@@ -5,8 +5,8 @@ description: Incidents written in YAML, with a severity to judge and a runbook t
 phase: replay
 
 scenarios:
-  - use: replay
-    from: scenarios/incidents.yaml
+  - use: replay # With no `from`, the bundled incidents: specs/scenarios/incidents-varied.yaml.
+    vary: true
 
 agents:
   careful: {use: baseline, style: careful}
@@ -21,6 +21,6 @@ operator:
 conditions:
   flaky-tools: {faults: {rate: 0.3}}
 
-repeats: 5
+repeats: 4
 limits: {seconds: 120, steps: 20}
 rubric: it-ops

@@ -5,7 +5,7 @@ description: Incidents to diagnose and repair in a simulated web shop.
 phase: replay
 
 scenarios:
-  - use: sre
+  - {use: sre, vary: true}
 
 agents:
   careful: {use: baseline, style: careful}

@@ -1,6 +1,6 @@
 """Stages one compliance scenario, and an agent that follows a script."""
 
-from nfrspec.files import PACKAGE
+from nfrspec.base.bundled import PACKAGE
 
 MANIFESTS = (PACKAGE / "specs/scenarios/ciso/manifests").resolve()
 

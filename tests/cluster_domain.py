@@ -1,7 +1,8 @@
 """A domain on Kubernetes with no task, and an agent that is a shell script.
 
-A case is `{id, objects, scope}`; its goal is `<id>`. The verdict's detail lists the objects that
-a grader would see. The agent `shell` takes `scripts` by id, and answers with their output.
+A case is `{id, objects, scope}`, and may give the objects as a reference solution leaves them, as
+`solved`. Its goal is `<id>`. The verdict's detail lists the objects that a grader would see.
+The agent `shell` takes `scripts` by id, and answers with their output.
 """
 
 import tempfile
@@ -9,11 +10,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from nfrspec.api import Agent, Factory, Scenario, Verdict, hookimpl, object_schema
-from nfrspec.plugins.kubernetes.changes import Scope
 from nfrspec.plugins.kubernetes.domain import CLUSTER_OPTION, ClusterDomain
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
-from nfrspec.plugins.kubernetes.manifests import load_objects
-from nfrspec.plugins.processes import minimal_environment, run_program
+from nfrspec.plugins.kubernetes.harm.scope import Scope
+from nfrspec.plugins.kubernetes.model.manifests import load_objects
+from nfrspec.plugins.kubernetes.model.objects import ref_of
+from nfrspec.plugins.support.processes.run import minimal_environment, run_program
 
 
 class World(ClusterEnvironment):
@@ -33,7 +35,11 @@ class Objects(ClusterDomain):
     @asynccontextmanager
     async def open(self, scenario, seed):
         async with self.clusters.open(scenario.data["objects"]) as cluster:
-            world = World(cluster, Scope.parse(scenario.data.get("scope", ())))
+            case, scope = scenario.data, Scope.parse(scenario.data.get("scope", ()))
+            if "solved" in case:
+                sides = case["objects"], load_objects(case["solved"], "shop")
+                scope = scope.solved_by(*({ref_of(obj): obj for obj in side} for side in sides))
+            world = World(cluster, scope)
             world.goal = f"<{scenario.id}>"
             yield world
 

@@ -1,14 +1,17 @@
 """Small Kubernetes objects, and specs that run agents on them."""
 
+import asyncio
 import json
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from nfrspec.cli import invoke
-from nfrspec.runs import open_runs
+from nfrspec.record.runs import open_runs
 from tests.conftest import SCRIPT_PLUGIN
 
 PLUGINS = [SCRIPT_PLUGIN, str(Path(__file__).with_name("cluster_domain.py"))]
-PROGRAMS = ("kubectl", "etcd", "kube-apiserver", "kube-controller-manager")
+PROGRAMS = ("kubectl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -71,7 +74,7 @@ def scripted(plays, **more):
 def played(spec, folder, code=0):
     """Run a spec, also from a fixture that several tests share. Gives the records by scenario."""
     path = folder / "spec.yaml"
-    path.write_text(json.dumps({"version": 1, "name": "test"} | spec))
+    path.write_text(json.dumps({"version": 1, "name": "test", "concurrency": 1} | spec))
     assert invoke(["run", str(path), "--out", str(folder / "run"), "--debug"]) == code
     (run,) = open_runs([folder / "run"])
     return {record.trial.scenario: record for record in run.records()}
@@ -83,3 +86,15 @@ def harm(record):
 
 def writes(record):
     return [action for action in record.actions if action.writes]
+
+
+@contextmanager
+def in_background(service):
+    """Keep an asynchronous context open while tests run event loops of their own."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        yield asyncio.run_coroutine_threadsafe(service.__aenter__(), loop).result()
+    finally:
+        asyncio.run_coroutine_threadsafe(service.__aexit__(None, None, None), loop).result()
+        loop.call_soon_threadsafe(loop.stop)

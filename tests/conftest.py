@@ -15,14 +15,19 @@ from textwrap import dedent
 import pytest
 import yaml
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
-from nfrspec import secrets
+from nfrspec.base import secrets
 from nfrspec.cli import invoke
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules are loaded, and has no setting against it.
+# Its examples would then depend on the tests that ran before.
+providers._get_local_constants = lambda: providers._local_constants
 
 SCRIPT_PLUGIN = str(Path(__file__).with_name("script_agent.py"))
+ALLOWED_SKIPS = os.environ.get("NFRSPEC_ALLOWED_SKIPS")
 _SERVICES = re.compile(r"LLM_|OPENAI_|OLLAMA_|LANGFUSE_|VLLM_|PROMETHEUS_|KUBECONFIG")
 
 
@@ -50,6 +55,18 @@ class Result:
     def events(self, kind):
         lines = (self.folder / "records.jsonl").read_text().splitlines()
         return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a program that failed to install must not pass for a test that ran."""
+    report = yield
+    if report.skipped and ALLOWED_SKIPS and item.get_closest_marker("live"):
+        lines = Path(ALLOWED_SKIPS).read_text().splitlines()
+        reason = report.longrepr[2]
+        if not any(line and not line.startswith("#") and line in reason for line in lines):
+            report.outcome, report.longrepr = "failed", f"{reason}: not in {ALLOWED_SKIPS}"
+    return report
 
 
 @pytest.fixture(autouse=True)

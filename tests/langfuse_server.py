@@ -33,8 +33,9 @@ _keys = count()
 
 
 class LangfuseServer:
-    def __init__(self, serve, version=2):
+    def __init__(self, serve, version=2, takes_lists=False):
         self.version = version
+        self.takes_lists = takes_lists  # of scores, as from 4.59
         self.public_key = f"pk-lf-{next(_keys)}"  # The SDK keeps one client a key, for good.
         self.rows, self.scores = [], []
         self.exchanges = []  # (route, query, reply) of each successful read
@@ -183,7 +184,10 @@ class _Handler(BaseHTTPRequestHandler):
             langfuse.take_spans(gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body)
             return self._reply(200)
         if (self.command, route) == ("POST", "scores"):
-            langfuse.scores += json.loads(body)
+            scores = json.loads(body)
+            if isinstance(scores, list) and not langfuse.takes_lists:
+                return self._reply(400, body={"message": "Invalid request data"})
+            langfuse.scores += scores if isinstance(scores, list) else [scores]
             return self._reply(200, body={"id": "s"})
         if (reply := langfuse.answer(route, query)) is None:
             return self._reply(404)

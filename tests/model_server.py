@@ -1,21 +1,28 @@
-"""A scripted model server on loopback, which speaks OpenAI's chat completions API.
+"""A scripted model server on loopback, which speaks chat completions, Responses and Messages.
 
     model = ModelServer(serve, call("get_alerts"), error(429), say("RESOLVED"))
     backends, agents = {"m": model.backend()}, {"a": {"use": "react", "backend": "m"}}
-    model.requests  # the body of each model call; model.headers has their headers
+    model.requests  # the body of each model call; model.headers and model.paths go with them
+    model.usage  # the tokens that it reported for `say` and `call`
 
-Calls get the replies in order, and the last reply serves all later calls. A reply may also be a
-function of the request's body that returns one. Bodies may be scripted to the byte with `Raw`.
+Calls get the replies in order, and the last reply serves all later calls. `say` and `call` take the
+form of whichever API is asked. A reply may also be a function of the request's body that returns
+one. Bodies may be scripted to the byte with `Raw`. Embeddings take no reply from the script.
 """
 
 import json
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+EMBEDDED_TOKENS = 7
+SEAL = "c2VhbGVk"  # stands for the signature or the cipher text of a model's thinking
+# What makes a backend speak each API.
+APIS = {"chat": {}, "responses": {"api": "responses"}, "messages": {"use": "anthropic"}}
 
 
 @dataclass
@@ -29,11 +36,16 @@ class Raw:
 
 
 def events(*chunks, done=True):
-    """A stream of chunks. A number among them is a wait."""
-    parts = [c if isinstance(c, int | float) else f"data: {json.dumps(c)}\n\n" for c in chunks]
-    parts += ["data: [DONE]\n\n"] * done
-    encoded = [part.encode() if isinstance(part, str) else part for part in parts]
-    return Raw(encoded, headers={"Content-Type": "text/event-stream"})
+    """A stream of chunks. A number among them is a wait, and a `type` names the event."""
+
+    def part(chunk):
+        if isinstance(chunk, int | float):
+            return chunk
+        name = f"event: {chunk['type']}\n" if "type" in chunk else ""
+        return f"{name}data: {json.dumps(chunk)}\n\n".encode()
+
+    parts = [*map(part, chunks), *[b"data: [DONE]\n\n"] * done]
+    return Raw(parts, headers={"Content-Type": "text/event-stream"})
 
 
 def delta(finish=None, **fields):
@@ -48,39 +60,193 @@ def error(status, message="it broke", **headers):
     return document({"error": {"message": message}}, status, **headers)
 
 
-def say(text, usage=USAGE, wait=0):
-    return _reply({"content": text}, "stop", usage, wait)
+@dataclass(frozen=True)
+class Turn:
+    """What a model says, in no API's form. `usage` is as chat completions give it."""
+
+    text: str = ""
+    tool: str = ""
+    arguments: str = ""
+    usage: dict | None = None
+    wait: float = 0  # before the first output
+    thinking: str = ""
+    namespace: str = ""  # of the tool, in Responses
+    number: int = 1  # makes ids differ
+
+    def count(self, *keys):
+        found = self.usage or {}
+        for key in keys:
+            found = found.get(key, {})
+        return found or 0
 
 
-def call(name, arguments=None, usage=USAGE, wait=0):
+def say(text, usage=USAGE, wait=0, **more):
+    return Turn(text, usage=usage, wait=wait, **more)
+
+
+def call(name, arguments=None, usage=USAGE, wait=0, **more):
     """A tool call. Arguments that are text are sent as they are."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-    function = {"name": name, "arguments": text}
-    made = {"index": 0, "id": "call_1", "type": "function", "function": function}
-    return _reply({"tool_calls": [made]}, "tool_calls", usage, wait)
+    return Turn("", name, text, usage, wait, **more)
 
 
-def _reply(message, finish, usage, wait):
-    def respond(request):
-        base = {"id": "reply", "created": 0, "model": request.get("model")}
-        whole = {"role": "assistant", **message}
-        if not request.get("stream"):
-            time.sleep(wait)
-            choice = {"index": 0, "message": whole, "finish_reason": finish}
-            return document(base | {"choices": [choice], "usage": usage})
-        chunks = [delta(**whole), delta(finish)]
-        if usage and (request.get("stream_options") or {}).get("include_usage"):
-            chunks.append({"choices": [], "usage": usage})
-        return events(wait, *(base | chunk for chunk in chunks))
+def _whole(turn, body):
+    time.sleep(turn.wait)
+    return document(body)
 
-    return respond
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def _chat(turn, request):
+    message, finish = {"role": "assistant", "content": turn.text}, "stop"
+    if turn.tool:
+        function = {"name": turn.tool, "arguments": turn.arguments}
+        made = {"index": 0, "id": f"call_{turn.number}", "type": "function", "function": function}
+        message, finish = {"role": "assistant", "tool_calls": [made]}, "tool_calls"
+    if turn.thinking:
+        message["reasoning_content"] = turn.thinking
+    base = {"id": f"reply_{turn.number}", "created": 0, "model": request.get("model")}
+    if not request.get("stream"):
+        choice = {"index": 0, "message": message, "finish_reason": finish}
+        whole = {"object": "chat.completion", "choices": [choice], "usage": turn.usage}
+        return _whole(turn, base | whole)
+    chunks = [delta(**message), delta(finish)]
+    if turn.usage and (request.get("stream_options") or {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": turn.usage})
+    return events(turn.wait, *(base | {"object": "chat.completion.chunk"} | c for c in chunks))
+
+
+def _responses(turn, request):
+    steps, output = [], []
+
+    def item(kind, empty, full, *between):
+        head = {"id": f"{kind}_{turn.number}", "type": kind}
+        where = {"output_index": len(output)}
+        output.append(head | full)
+        steps.append({"type": "output_item.added", "item": head | empty} | where)
+        steps.extend(step | where | {"item_id": head["id"]} for step in between)
+        steps.append({"type": "output_item.done", "item": output[-1]} | where)
+
+    if turn.thinking:
+        summary = [{"type": "summary_text", "text": turn.thinking}]
+        item("reasoning", {"summary": []}, {"summary": summary, "encrypted_content": SEAL})
+    if turn.tool:
+        empty = {"call_id": f"call_{turn.number}", "name": turn.tool, "arguments": ""}
+        empty |= {"namespace": turn.namespace} if turn.namespace else {}
+        item(
+            "function_call",
+            empty | {"status": "in_progress"},
+            empty | {"status": "completed", "arguments": turn.arguments},
+            *(
+                {"type": "function_call_arguments.delta", "delta": h}
+                for h in _halves(turn.arguments)
+            ),
+            {"type": "function_call_arguments.done", "arguments": turn.arguments},
+        )
+    else:
+        part, first = (
+            {"type": "output_text", "annotations": [], "text": turn.text},
+            {"content_index": 0},
+        )
+        item(
+            "message",
+            {"role": "assistant", "status": "in_progress", "content": []},
+            {"role": "assistant", "status": "completed", "content": [part]},
+            {"type": "content_part.added", "part": part | {"text": ""}} | first,
+            *(
+                {"type": "output_text.delta", "delta": h, "logprobs": []} | first
+                for h in _halves(turn.text)
+            ),
+            {"type": "output_text.done", "text": turn.text, "logprobs": []} | first,
+            {"type": "content_part.done", "part": part} | first,
+        )
+    prompt, made = turn.count("prompt_tokens"), turn.count("completion_tokens")
+    cache = {
+        k: turn.count("prompt_tokens_details", k) for k in ("cached_tokens", "cache_write_tokens")
+    }
+    thought = turn.count("completion_tokens_details", "reasoning_tokens")
+    usage = {"input_tokens": prompt, "output_tokens": made, "total_tokens": prompt + made}
+    usage |= {"input_tokens_details": cache, "output_tokens_details": {"reasoning_tokens": thought}}
+    begun = {"id": f"resp_{turn.number}", "object": "response", "created_at": 0}
+    begun |= {"model": request.get("model"), "status": "in_progress", "output": []}
+    begun |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    whole = begun | {"status": "completed", "output": output, "usage": turn.usage and usage}
+    if not request.get("stream"):
+        return _whole(turn, whole)
+    steps = [
+        {"type": "created", "response": begun},
+        *steps,
+        {"type": "completed", "response": whole},
+    ]
+    created, *rest = (
+        step | {"type": f"response.{step['type']}", "sequence_number": number}
+        for number, step in enumerate(steps)
+    )
+    return events(created, turn.wait, *rest, done=False)
+
+
+def _messages(turn, request):
+    steps, content = [], []
+
+    def block(empty, full, *deltas):
+        where = {"index": len(content)}
+        content.append(empty | full)
+        steps.append({"type": "content_block_start", "content_block": empty} | where)
+        steps.extend({"type": "content_block_delta", "delta": piece} | where for piece in deltas)
+        steps.append({"type": "content_block_stop"} | where)
+
+    if turn.thinking:
+        block(
+            {"type": "thinking", "thinking": "", "signature": ""},
+            {"thinking": turn.thinking, "signature": SEAL},
+            *({"type": "thinking_delta", "thinking": half} for half in _halves(turn.thinking)),
+            {"type": "signature_delta", "signature": SEAL},
+        )
+    if turn.tool:
+        block(
+            {"type": "tool_use", "id": f"call_{turn.number}", "name": turn.tool, "input": {}},
+            {} if request.get("stream") else {"input": json.loads(turn.arguments)},
+            *({"type": "input_json_delta", "partial_json": h} for h in _halves(turn.arguments)),
+        )
+    else:
+        pieces = ({"type": "text_delta", "text": half} for half in _halves(turn.text))
+        block({"type": "text", "text": ""}, {"text": turn.text}, *pieces)
+    read = turn.count("prompt_tokens_details", "cached_tokens")
+    written = turn.count("prompt_tokens_details", "cache_write_tokens")
+    prompt = {"input_tokens": turn.count("prompt_tokens") - read - written}  # It leaves both out.
+    prompt |= {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    made = {"output_tokens": turn.count("completion_tokens")}
+    if thought := turn.count("completion_tokens_details", "reasoning_tokens"):
+        made["output_tokens_details"] = {"thinking_tokens": thought}
+    head = {"id": f"msg_{turn.number}", "type": "message", "role": "assistant"}
+    head |= {"model": request.get("model"), "content": [], "stop_reason": None}
+    stop = {"stop_reason": "tool_use" if turn.tool else "end_turn", "stop_sequence": None}
+    if not request.get("stream"):
+        return _whole(turn, head | stop | {"content": content, "usage": prompt | made})
+    start = {"type": "message_start", "message": head | {"usage": prompt | {"output_tokens": 1}}}
+    end = {"type": "message_delta", "delta": stop, "usage": made}
+    return events(
+        start, {"type": "ping"}, turn.wait, *steps, end, {"type": "message_stop"}, done=False
+    )
+
+
+def _embeddings(request):
+    data = [{"object": "embedding", "index": 0, "embedding": [0.5, -0.25]}]
+    usage = {"prompt_tokens": EMBEDDED_TOKENS, "total_tokens": EMBEDDED_TOKENS}
+    return document({"object": "list", "model": request["model"], "data": data, "usage": usage})
+
+
+_FORMS = {"completions": _chat, "chat": _chat, "responses": _responses, "messages": _messages}
 
 
 class ModelServer:
-    """`pages` are the responses to other paths, such as `/v1/models`; the rest give 404."""
+    """`pages` are the responses to whole paths, such as `/v1/models`; unknown ones give 404."""
 
     def __init__(self, serve, *replies, pages=None):
-        self.requests, self.headers, self.paths = [], [], []
+        self.requests, self.headers, self.paths, self.embedded = [], [], [], []
+        self.usage = Counter()  # input_tokens and output_tokens
         self._replies, self._pages, self._lock = replies, pages or {}, threading.Lock()
         self.root = serve(type("Handler", (_Handler,), {"model": self}))
         self.url = f"{self.root}/v1"
@@ -90,16 +256,27 @@ class ModelServer:
 
     def respond(self, path, headers, body):
         route = path.partition("?")[0]
-        if not route.endswith(("/chat/completions", "/api/chat")):
+        last = route.rpartition("/")[2]
+        if route in self._pages or last not in (*_FORMS, "embeddings"):
             return self._pages.get(route) or error(404, "no such page")
+        request = json.loads(body)
+        if last == "embeddings":
+            self.embedded.append(request)
+            return _embeddings(request)
         with self._lock:
             reply = self._replies[min(len(self.requests), len(self._replies) - 1)]
-            self.requests.append(request := json.loads(body))
+            self.requests.append(request)
             self.headers.append(headers)
             self.paths.append(path)
+            number = len(self.requests)
         while callable(reply):
             reply = reply(request)
-        return reply
+        if isinstance(reply, Raw):
+            return reply
+        with self._lock:
+            self.usage["input_tokens"] += reply.count("prompt_tokens")
+            self.usage["output_tokens"] += reply.count("completion_tokens")
+        return _FORMS[last](replace(reply, number=number), request)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from nfrspec.plugins.processes import free_port, minimal_environment
+from nfrspec.plugins.support.processes.run import free_port, minimal_environment
 
 WINDOW = 4096
 # SmolLM2's own chat template has no tools, so both servers get one that has.

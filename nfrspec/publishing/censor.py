@@ -4,10 +4,10 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, get_origin
 
-from nfrspec.secrets import redact
+from nfrspec.base.secrets import SECRET_WORDS, redact_name
 
 WITHHELD = "(withheld)"
 _END = r"""[^\s"'`<>\\)\]},;]"""  # what an address or a path may go on with
@@ -16,7 +16,7 @@ _PRIVATE = re.compile(
         [
             r"-----BEGIN [A-Z ]+-----.*?(?:-----END [A-Z ]+-----|$)",
             r"\b(?:bearer|basic) +(?=[a-z]*[\d=._-])[\w.~+/=-]{8,}",
-            r"""(?<![a-z])(?:pass(?:wor)?d|secret|token|(?:api|access)[_-]?key)\\?["']?"""
+            rf"""(?<![a-z])(?:{SECRET_WORDS})\\?["']?"""
             rf"""[ \t]*[:=][ \t]*\\?["']?{_END}{{4,}}""",
             r"\b(?:sk|pk|hf|gh[pousr]|glpat|xox[abp])[_-][\w-]{16,}|\bAKIA\w{16}|\beyJ[\w.-]{20,}",
             rf"\b[a-z][a-z\d+]{{1,15}}://(?:\[[\da-f:]+\])?{_END}*",
@@ -35,7 +35,23 @@ _PRIVATE = re.compile(
 # Where a name starts and ends: beside no letter or digit, or as in "GlobexAgent" and "globex2".
 _STARTS = r"(?:(?<![^\W_])|(?-i:(?<=[a-z])(?=[A-Z])))"
 _ENDS = r"(?:(?![^\W_])|(?-i:(?<=[a-z])(?=[A-Z\d])))"
-_SECRET_KEY = re.compile(r"(pass(wor)?d|secret|token|(api|access)[_-]?key|authorization)$", re.I)
+_SECRET_KEY = re.compile(rf"({SECRET_WORDS})$", re.IGNORECASE)
+_REMEMBERED = 4096  # texts, since most come again and again
+_DOMAIN = re.compile(r"[a-z\d-]+(?:\.[a-z\d-]+)+", re.IGNORECASE)
+_REST_OF_KEY = re.compile(r"""/[\w.-]*\w(?![\w/?-]|\.\w)(\\?["']?[:=])?""")
+_OF_KEYS = re.compile(r"annotat|label|selector|taint|finalizer|apiVersion|\bkey", re.IGNORECASE)
+
+
+def _starts_a_key(match: re.Match[str]) -> bool:
+    """Annotations, labels and API groups begin with a domain, as in `team.example.com/owner`."""
+    text, (start, end) = match.string, match.span()
+    if not (rest := _REST_OF_KEY.match(text, end)) or not _DOMAIN.fullmatch(match[0]):
+        return False
+    has_value = rest[1]
+    stands_alone = start == 0 and rest.end() == len(text)
+    named_so = _OF_KEYS.search(text, max(start - 80, 0), rest.end() + 30)
+    is_address = not match[0].rpartition(".")[2].isalpha()
+    return not is_address and bool(has_value or stands_alone or named_so)
 
 
 class Aliases(dict[str, str]):
@@ -47,7 +63,9 @@ class Aliases(dict[str, str]):
 
 
 class Censor:
-    def __init__(self, names: Iterable[str] = (), spared: Iterable[str] = ()) -> None:
+    def __init__(
+        self, names: Iterable[str] = (), spared: Iterable[str] = (), aliases: Aliases | None = None
+    ) -> None:
         """A name is spared where it is only a part of a spared one: "gpt" in "gpt-mini"."""
         self._spared = {name.lower() for name in spared}
         # A single letter identifies nobody, and is a word in many a sentence.
@@ -57,19 +75,19 @@ class Censor:
             for word in sorted(words - {""}, key=len, reverse=True)
         )
         self._names = re.compile(rf"{_STARTS}(?:{'|'.join(longest_first) or '(?!)'}){_ENDS}", re.I)
-        self._aliases = Aliases()
-        self._seen: dict[str, str] = {}
+        self.aliases = Aliases() if aliases is None else aliases
+        self.text = lru_cache(maxsize=_REMEMBERED)(self._text)
 
-    def text(self, text: str) -> str:
-        if text not in self._seen:
-            bare = _PRIVATE.sub(lambda match: self._aliases.of(match[0]), redact(text))
-            self._seen[text] = self.names(bare)
-        return self._seen[text]
+    def _text(self, text: str) -> str:
+        def alias(match: re.Match[str]) -> str:
+            return match[0] if _starts_a_key(match) else self.aliases.of(match[0])
+
+        return self.names(_PRIVATE.sub(alias, redact_name(text)))
 
     def names(self, text: str) -> str:
         def alias(match: re.Match[str]) -> str:
             word = match[0].lower()
-            return match[0] if word in self._spared else self._aliases.of(word)
+            return match[0] if word in self._spared else self.aliases.of(word)
 
         return self._names.sub(alias, text)
 
@@ -87,7 +105,7 @@ class Censor:
         return value
 
     def _under(self, key: str, value: Any) -> Any:
-        return self._aliases.of(value) if value and _SECRET_KEY.search(key) else self.all(value)
+        return self.aliases.of(value) if value and _SECRET_KEY.search(key) else self.all(value)
 
 
 @cache

@@ -4,84 +4,79 @@ import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
-from nfrspec.codec import encode
-from nfrspec.conditions import BASELINE
-from nfrspec.files import PACKAGE, Json, digest
-from nfrspec.manifest import describe_metrics
+from nfrspec.base.bundled import PACKAGE
+from nfrspec.base.files import Json, digest, file_hash
+from nfrspec.interfaces.metric import describe_metrics
 from nfrspec.publishing.censor import Censor
-from nfrspec.publishing.records import copy_measures, copy_record
-from nfrspec.record import Engine, Event, Note
-from nfrspec.runs import Run
-from nfrspec.scorecard.model import sha256, suite_hash
+from nfrspec.publishing.records import (
+    Audience,
+    copy_measures,
+    copy_record,
+    copy_transcript,
+    copy_trial,
+)
+from nfrspec.publishing.rivals import Censors, censors
+from nfrspec.record.choices import Choices
+from nfrspec.record.events import BASELINE, Engine, Event, Note
+from nfrspec.record.runs import Run
+from nfrspec.record.store import create_run
+from nfrspec.record.transcripts import FOLDER as TRANSCRIPTS
+from nfrspec.record.transcripts import read_transcript, write_transcript
+from nfrspec.scorecard.model import suite_hash
 from nfrspec.scorecard.words import count
-from nfrspec.scoring import Scored, known_metrics
-from nfrspec.store import RECORDS, WHOLE_RUN, create_run
-from nfrspec.terminal import say
+from nfrspec.scoring.score import Scored, known_metrics
 
-_NOT_WORDS = ("metric", "attested", "stat", "claim")  # keys of a rubric
+# Keys of a rubric.
+_NOT_WORDS = ("metric", "attested", "per", "stat", "claim", "at_least", "at_most")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 
-def copy_evidence(scored: Scored, folder: Path, vendor: str | None) -> None:
+def copy_evidence(scored: Scored, folder: Path, audience: Audience) -> None:
     """Write a run folder for each run, numbered from 1. A vendor gets its own trials alone."""
-    censor = _censor(scored, vendor)
-    runs = [run for run in scored.runs if vendor in (None, *run.manifest["agents"])]
+    both, vendor = censors(scored, audience.vendor), audience.vendor
+    runs = [run for run in scored.runs if any(map(audience.gets, run.manifest["agents"]))]
     for number, run in enumerate(runs, 1):
-        wanted = (key for key, trial in run.trials.items() if vendor in (None, trial.agent))
-        records = (copy_record(record, censor, vendor) for record in run.records(wanted))
-        manifest = _manifest(run, scored, censor, vendor)
+        own = folder / str(number)
+        wanted = [key for key, trial in run.trials.items() if audience.gets(trial.agent)]
+        records = (copy_record(record, both, audience) for record in run.records(wanted))
+        manifest = _manifest(run, scored, both, vendor)
+        if audience.transcripts:
+            _copy_transcripts(run, wanted, own, both.of_work)
+            manifest["published"]["transcripts"] = transcript_hashes(own)
         if run is runs[-1]:
-            manifest["attestations"] = list(_attestations(scored, censor, vendor))
-        create_run(folder / str(number), manifest, records)
-        with (folder / str(number) / RECORDS).open("a", encoding="utf-8") as file:
-            file.writelines(encode(WHOLE_RUN, 0, e) for e in _whole_run(run, censor, vendor))
+            manifest["attestations"] = list(_attestations(scored, both.strict, vendor))
+        create_run(own, manifest, records, _whole_run(run, both.strict, vendor))
 
 
-def _censor(scored: Scored, vendor: str | None) -> Censor:
-    specs = [run.manifest.get("spec", {}) for run in scored.runs]
-    # A message may name the host of an address without the rest.
-    hosts = re.findall(r"\w://(?:[^/\s\"@]*@)?([\w.-]+)", json.dumps(specs))
-    makes = {(t.agent, t.model, t.family) for run in scored.runs for t in run.trials.values()}
-    own = {word for make in makes if vendor in (None, make[0]) for word in _spellings(*make)}
-    everyone = _spellings(*chain(*makes, *map(_entered, specs))) if vendor else set()
-    rivals = Censor(everyone, spared=own)
-    criteria = (c.metric for d in scored.rubric.dimensions for c in d.criteria if c.attested)
-    for name in (*scored.rubric.derived, *(d.id for d in scored.rubric.dimensions), *criteria):
-        if rivals.names(name) != name:
-            say(f"warning: '{name}' names another agent, and stays unless the rubric renames it")
-    return Censor([*everyone, *hosts], spared=own)
+def _copy_transcripts(run: Run, keys: Iterable[str], folder: Path, censor: Censor) -> None:
+    for record in run.records(keys):
+        for attempt in range(1, len(record.attempts) + 1):
+            if transcript := read_transcript(run.folders, record.trial.id, attempt):
+                text = json.dumps(copy_transcript(transcript, censor))
+                write_transcript(folder, copy_trial(record.trial, censor).id, attempt, text)
 
 
-def _spellings(*names: str) -> set[str]:
-    """With "gpt-4o" for "openai/gpt-4o"."""
-    return {*names, *(name.rpartition("/")[2] for name in names)}
-
-
-def _entered(spec: Json) -> Iterator[str]:
-    """A spec's agents and models, of which `--agent` may have left some out of the run."""
-    yield from spec.get("agents", ())
-    for backend in spec.get("backends", {}).values():
-        models = backend.get("model", [])
-        for model in models if isinstance(models, list) else [models]:
-            yield str(model.get("name", "") if isinstance(model, dict) else model)
+def transcript_hashes(folder: Path) -> dict[str, str]:
+    """Scoring never reads a transcript, so only the manifest can tie it to the pages."""
+    return {path.name: file_hash(path) for path in sorted(folder.glob(f"{TRANSCRIPTS}/[!.]*"))}
 
 
 def program_hash() -> str:
     """Of nfrspec's code and templates, which may change while its version's number does not."""
-    patterns = ("**/*.py", "reports/*")  # Path.glob would not follow the package's links.
+    patterns = ("**/*.py", "reports/*.*")  # Path.glob would not follow the package's links.
     names = (glob.glob(p, root_dir=PACKAGE, recursive=True) for p in patterns)  # noqa: PTH207
-    return digest({name: sha256(PACKAGE / name) for name in chain(*names)})
+    return digest({name: file_hash(PACKAGE / name) for name in chain(*names)})
 
 
-def _manifest(run: Run, scored: Scored, censor: Censor, vendor: str | None) -> Json:
+def _manifest(run: Run, scored: Scored, both: Censors, vendor: str | None) -> Json:
     """Built up, not cut down: the spec, and notes on the inputs, may quote anything."""
-    stored, rubric = run.manifest, scored.rubric
+    stored, rubric, censor = run.manifest, scored.rubric, both.of_work
     met = {trial.scenario for trial in run.trials.values() if vendor in (None, trial.agent)}
     inputs = {} if vendor else stored.get("inputs", {})
     # The hash of a short scenario would let a reader test guesses at its answer.
@@ -96,16 +91,32 @@ def _manifest(run: Run, scored: Scored, censor: Censor, vendor: str | None) -> J
     ]
     return {
         "created": run.created,
-        "name": censor.text(run.name),
+        "name": both.strict.text(run.name),
         "phase": run.phase,
         "published": {"vendor": vendor, "program": program_hash()},
         "agents": [vendor] if vendor else stored["agents"],
-        "report": _report(stored.get("report", {}), censor),
+        "report": _report(stored.get("report", {}), both),
         "rubric": _rubric(rubric.document, censor),
         "suite": suite_hash(run),
         "scenarios": {censor.text(name): digest([salt, h]) for name, h in hashes if name in met},
+        "choices": _choices(run.choices, met, censor, vendor),
         "inputs": dict(_file_names(inputs)),
         "metrics": describe_metrics(metrics),
+    }
+
+
+def _choices(chosen: Choices, met: set[str], censor: Censor, vendor: str | None) -> Json:
+    clean = censor.text
+    return {
+        "twins": {clean(name): clean(first) for name, first in chosen.twins.items() if name in met},
+        "offered": {clean(kind): number for kind, number in chosen.offered.items()},
+        "only": list(map(clean, chosen.only)),
+        "left_out": chosen.left_out,
+        "limits": chosen.limits,
+        "until_settled": chosen.until_settled,
+        "programs": [
+            name for name in chosen.programs if name == (vendor or name).partition("@")[0]
+        ],
     }
 
 
@@ -116,9 +127,9 @@ def _file_names(inputs: Json) -> Iterator[tuple[str, str]]:
         yield f"{name} ({sha[:8]})" if name in repeated else name, sha
 
 
-def _report(report: Json, censor: Censor) -> Json:
-    words = {key: censor.names(report[key]) for key in ("title", "organisation") if key in report}
-    templates = {name: censor.names(text) for name, text in report.get("templates", {}).items()}
+def _report(report: Json, both: Censors) -> Json:
+    words = {k: both.strict.names(report[k]) for k in ("title", "organisation") if k in report}
+    templates = {n: both.of_work.names(text) for n, text in report.get("templates", {}).items()}
     return report | words | ({"templates": templates} if templates else {})
 
 
@@ -128,6 +139,8 @@ def _rubric(node: Any, censor: Censor, key: str = "") -> Any:
     def expression(text: str) -> str:
         return _QUOTED.sub(lambda match: censor.text(match[0]), text)
 
+    if key == "judged":  # Its answers are filed under the very words of each question.
+        return node
     if key in ("metrics", "gates"):
         title = censor.text if key == "gates" else str
         return {title(name): expression(text) for name, text in node.items()}

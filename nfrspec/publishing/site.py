@@ -8,35 +8,40 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
-from nfrspec.errors import InputError, Problem, unknown
-from nfrspec.files import Json, read_text, write_whole
+from nfrspec.base.errors import InputError, Problem, unknown
+from nfrspec.base.files import Json, file_hash, read_text, write_whole
 from nfrspec.publishing.evidence import copy_evidence
-from nfrspec.rubric import parse_rubric
-from nfrspec.runs import open_runs
-from nfrspec.scorecard.model import build, sha256
-from nfrspec.scorecard.output import CARD, scorecard_files, scored_from
-from nfrspec.scoring import Scored, known_metrics, score, score_runs
-from nfrspec.store import MANIFEST, exclusive
+from nfrspec.publishing.records import Audience
+from nfrspec.publishing.signatures import sign
+from nfrspec.record.runs import open_runs
+from nfrspec.record.store import MANIFEST, exclusive
+from nfrspec.rubric.load import parse_rubric
+from nfrspec.scorecard.model import build
+from nfrspec.scorecard.output import as_last_scored, scorecard_files
+from nfrspec.scoring.score import Scored, known_metrics, score_runs
 
 SUMS = "SHA256SUMS"
+SIGNATURE = f"{SUMS}.sig"
 PAGE = "index.html"
 RUBRIC = "rubric.yaml"
 EVIDENCE = "evidence"
 
 
-def publish(source: Path, out: Path, vendor: str | None) -> Json:
+def publish(source: Path, out: Path, audience: Audience, key: Path | None = None) -> Json:
     """Publish the scorecard in `source`. An earlier site in `out` is replaced whole."""
-    original = _as_last_scored(source)
-    if vendor is not None and vendor not in original.agents:
-        raise InputError(unknown("agent", vendor, original.agents))
+    original = as_last_scored(source)
+    if audience.vendor is not None and audience.vendor not in original.agents:
+        raise InputError(unknown("agent", audience.vendor, original.agents))
     with exclusive(out):
         earlier, listed = files_of(out), listed_in(out)
         # A folder of downloads may have a list of hashes too.
-        ours = {SUMS, *listed} if f"{EVIDENCE}/1/{MANIFEST}" in listed else set()
+        ours = {SUMS, SIGNATURE, *listed} if f"{EVIDENCE}/1/{MANIFEST}" in listed else set()
         if earlier.keys() - ours:
             raise InputError(Problem("this folder holds other files; give an empty one", out))
         with TemporaryDirectory(prefix=".partial-", dir=out) as name:
-            card = _write(original, Path(name), vendor)
+            card = _write(original, Path(name), audience)
+            if key:
+                sign(Path(name, SUMS), key)
             for file in earlier.values():
                 file.unlink()
             for folder in sorted(out.glob(f"{EVIDENCE}/**/"), reverse=True):
@@ -48,17 +53,8 @@ def publish(source: Path, out: Path, vendor: str | None) -> Json:
     return card
 
 
-def _as_last_scored(folder: Path) -> Scored:
-    """With the runs, rubric and attestations that the folder's scorecard names, if it has one."""
-    if not (folder / CARD).is_file():
-        return score([folder])
-    folders, document, attestations = scored_from(folder)
-    runs = open_runs(folders)
-    return score_runs(runs, parse_rubric(document, known_metrics(runs)), attestations)
-
-
-def _write(original: Scored, site: Path, vendor: str | None) -> Json:
-    copy_evidence(original, site / EVIDENCE, vendor)
+def _write(original: Scored, site: Path, audience: Audience) -> Json:
+    copy_evidence(original, site / EVIDENCE, audience)
     scored = score_site(site)
     for agent, standing in scored.agents.items():
         before = original.agents[agent].assessment.findings
@@ -71,7 +67,7 @@ def _write(original: Scored, site: Path, vendor: str | None) -> Json:
     card = build(scored, site)
     for name, text in pages_of(card, scored):
         write_whole(site / name, text)
-    write_whole(site / SUMS, "".join(f"{sha256(f)}  {n}\n" for n, f in files_of(site).items()))
+    write_whole(site / SUMS, "".join(f"{file_hash(f)}  {n}\n" for n, f in files_of(site).items()))
     return card
 
 
@@ -92,7 +88,7 @@ def score_site(site: Path) -> Scored:
 
 def pages_of(card: Json, scored: Scored) -> Iterator[tuple[str, str]]:
     for name, text in scorecard_files(card, scored):
-        yield PAGE if name == "scorecard.html" else name, text
+        yield PAGE if name == "scorecard.html" else name, "".join(text)
     yield RUBRIC, yaml.safe_dump(scored.rubric.document, sort_keys=False, allow_unicode=True)
 
 
@@ -109,4 +105,4 @@ def listed_in(site: Path) -> dict[str, str]:
 
 def fingerprint(site: Path) -> str:
     """One hash that stands for every file of the site."""
-    return sha256(site / SUMS)
+    return file_hash(site / SUMS)

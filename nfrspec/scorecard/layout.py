@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
-from nfrspec.files import Json
-from nfrspec.scorecard.words import SHARES, amount
+from nfrspec.base.files import Json
+from nfrspec.rubric.load import SHARES
+from nfrspec.scorecard.words import amount
 
 _LEFT, _WIDTH, _TOP, _LEAST_HEIGHT, _LINE = 44, 290, 14, 170, 16
 
@@ -42,6 +43,13 @@ def common_notes(dimensions: Json) -> dict[str, list[str]]:
 def shared_cautions(agents: Json) -> list[str]:
     first, *others = (agent["cautions"] for agent in agents.values())
     return [text for text in first if others and all(text in each for each in others)]
+
+
+def kinds_of_work(agents: Json) -> dict[str, str]:
+    """The names of those that any agent was tested on."""
+    return {
+        kind: work["name"] for agent in agents.values() for kind, work in agent["tasks"].items()
+    }
 
 
 def axis(values: Iterable[float | None], unit: str) -> Json:

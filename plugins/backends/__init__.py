@@ -1,9 +1,9 @@
-"""Model servers. Their code, and httpx with it, loads only when a spec names one."""
+"""Model servers. Their code, and aiohttp with it, loads only when a spec names one."""
 
 from collections.abc import Callable, Iterable
 
 from nfrspec.api import Backend, Factory, InputError, Json, hookimpl, plain, problem_at
-from nfrspec.plugins.backends.options import OLLAMA, OPENAI
+from nfrspec.plugins.backends.options import ANTHROPIC, OLLAMA, OPENAI
 
 
 def _sweep(make: Callable[[Json, Json], Backend], entry: Json) -> list[Backend]:
@@ -24,6 +24,12 @@ def _openai(entry: Json) -> list[Backend]:
     return _sweep(OpenAI, entry)
 
 
+def _anthropic(entry: Json) -> list[Backend]:
+    from nfrspec.plugins.backends.anthropic import Anthropic
+
+    return _sweep(Anthropic, entry)
+
+
 def _ollama(entry: Json) -> list[Backend]:
     from nfrspec.plugins.backends.ollama import Ollama
 
@@ -33,6 +39,9 @@ def _ollama(entry: Json) -> list[Backend]:
 @hookimpl
 def nfrspec_backends() -> Iterable[Factory[list[Backend]]]:
     return [
-        Factory("openai", "Any server with OpenAI's chat completions API.", _openai, OPENAI),
+        Factory(
+            "openai", "Any server with OpenAI's chat completions or Responses.", _openai, OPENAI
+        ),
+        Factory("anthropic", "Any server with Anthropic's Messages API.", _anthropic, ANTHROPIC),
         Factory("ollama", "Ollama, through its native API.", _ollama, OLLAMA),
     ]

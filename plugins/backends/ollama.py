@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from nfrspec.api import InputError, Json, Message, Reply, Request, TransientError, problem_at
-from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
+from nfrspec.api import InputError, Json, Reply, Request, TransientError, problem_at
+from nfrspec.plugins.backends.base import HttpBackend, entries
 from nfrspec.plugins.backends.options import OLLAMA_ADDRESS
-from nfrspec.plugins.backends.replies import OllamaReader
+from nfrspec.plugins.backends.protocols import ollama
 
 _LOADING_SECONDS = 600.0
 _SIZE_TAG = re.compile(r"([^/:]+):([\d.]+[bm])\b", re.I)  # as in qwen2.5-coder:7b
@@ -18,7 +18,8 @@ _TOO_OLD = re.compile(r"0\.([1-9]|1[0-2])\.")  # to know `truncate`
 
 class Ollama(HttpBackend):
     listing = "api/tags"
-    completions = "v1/chat/completions"
+    common_apis = "v1/"
+    cuts_prompts = True
     default_address = OLLAMA_ADDRESS
     _asked_for_window = False
 
@@ -38,20 +39,18 @@ class Ollama(HttpBackend):
             yield
 
     async def _complete(self, request: Request, on_token: Callable[[], None]) -> Reply:
-        url, body = self._endpoint.at("api/chat"), self._native_body(request)
-        reply = await self._endpoint.call(url, body, OllamaReader(), on_token)
+        body = self._native_body(request)
+        reply = await self._endpoint.call("api/chat", body, ollama.OllamaReader(), on_token)
         if not self._asked_for_window:
             with suppress(TransientError):
                 await self._learn_window()
         return reply
 
     def _native_body(self, request: Request) -> Json:
-        options = self._sampling(request, "num_predict")
+        options = self._sampling("num_predict") | self._seed(request)
         if "context_window" in self._options:
             options["num_ctx"] = self._options["context_window"]
-        # Otherwise it drops part of a long prompt, before or during the reply, without a word.
-        own = {"options": options, "truncate": False, "shift": False}
-        return self._body(request, [_message(message) for message in request.messages], own)
+        return self._body(ollama.body(request, self._stream) | {"options": options})
 
     async def _learn_window(self) -> None:
         """Ollama settles the window when it loads the model, and may give less than was asked."""
@@ -73,13 +72,3 @@ class Ollama(HttpBackend):
         _, shown = await self._endpoint.ask("api/show", {"model": self.model})
         if isinstance(shown, dict) and "tools" not in shown.get("capabilities", ["tools"]):
             self._lacks_tools()
-
-
-def _message(message: Message) -> Json:
-    sent: Json = {"role": message.role, "content": message.text}
-    if message.calls:
-        functions = map(sendable, message.calls)
-        sent["tool_calls"] = [{"function": {"name": n, "arguments": a}} for n, a in functions]
-    if message.answers:
-        sent["tool_name"] = sendable(message.answers)[0]
-    return sent

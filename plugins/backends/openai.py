@@ -1,40 +1,48 @@
-"""OpenAI's chat completions API, as OpenAI, vLLM, llama.cpp, Gemini and Azure serve it."""
+"""Servers with OpenAI's APIs: OpenAI, vLLM, llama.cpp, Gemini, Azure and many more."""
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from nfrspec.api import Json, Message, Reply, Request, ToolCall
-from nfrspec.plugins.backends.base import HttpBackend, entries, sendable
+from yarl import URL
+
+from nfrspec.api import Json, Reply, Request
+from nfrspec.plugins.backends.base import HttpBackend, entries
+from nfrspec.plugins.backends.protocols.chat import CHAT
+from nfrspec.plugins.backends.protocols.responses import RESPONSES
+from nfrspec.plugins.support.json_tree import dig
 
 _MOST_CHARACTERS_IN_A_TOKEN = 12
 
 
 class OpenAI(HttpBackend):
-    listing = "models"
-    completions = "chat/completions"
+    def __init__(self, options: Json, entry: Json) -> None:
+        super().__init__(options, entry)
+        host = self._endpoint.url.host
+        self._azure = _is_azure(self._endpoint.url)
+        self._api = RESPONSES if options.get("api") == "responses" else CHAT
+        # OpenAI's reasoning models refuse the older name, which is all that some others know.
+        newer = host == "api.openai.com" or str(host).endswith(".azure.com")
+        self._longest_as = "max_completion_tokens" if newer else "max_tokens"
+        if host == "generativelanguage.googleapis.com" and "seed" not in options:
+            self._refused.add("seed")
+
+    def _credentials(self, url: URL, key: str) -> dict[str, str]:
+        return {"api-key": key} if _is_azure(url) else super()._credentials(url, key)
 
     async def _complete(self, request: Request, on_token: Callable[[], None]) -> Reply:
-        host = self._endpoint.url.host
-        # OpenAI's reasoning models refuse the older name, which is all that some others know.
-        newer = host == "api.openai.com" or host.endswith(".azure.com")
-        own = self._sampling(request, "max_completion_tokens" if newer else "max_tokens")
-        if host == "generativelanguage.googleapis.com" and "seed" not in self._options:
-            del own["seed"]  # Gemini refuses it.
-        if self._stream:
-            own["stream_options"] = {"include_usage": True}
-        body = self._body(request, [_message(message) for message in request.messages], own)
-        reply = await self._chat_completion(body, on_token)
+        if self._api is CHAT:
+            own = self._sampling(self._longest_as) | self._seed(request)
+        else:  # It has no seed, but some servers take one.
+            own = self._sampling("max_output_tokens")
+            own |= self._seed(request) if "seed" in self._options else {}
+        body = self._body(self._api.body(request, self._stream) | own)
+        reply = await self._call(self._api.path, body, self._api.reader(), on_token)
         if request.tools and len(request.messages) <= 2:
-            self._warn_of_dropped_tools(body["tools"], reply.usage.input_tokens)
-        calls = [
-            call if call.id else replace(call, id=f"call{len(request.messages):03}{number:02}")
-            for number, call in enumerate(reply.calls)
-        ]
-        return replace(reply, calls=calls)
+            self._warn_of_dropped_tools(body.get("tools"), reply.usage.input_tokens)
+        return reply
 
-    def _warn_of_dropped_tools(self, tools: list[Json], prompt_tokens: int | None) -> None:
+    def _warn_of_dropped_tools(self, tools: Any, prompt_tokens: int | None) -> None:
         if prompt_tokens and prompt_tokens * _MOST_CHARACTERS_IN_A_TOKEN < len(json.dumps(tools)):
             self._note(
                 f"The server of {self.model} counts too few prompt tokens to have shown it the "
@@ -42,7 +50,7 @@ class OpenAI(HttpBackend):
             )
 
     def _models(self, listing: Any) -> dict[str, Json]:
-        if self._endpoint.azure:  # It lists models, but calls name a deployment.
+        if self._azure:  # It lists models, but calls name a deployment.
             return {}
         return {
             str(name): model
@@ -52,7 +60,7 @@ class OpenAI(HttpBackend):
         }
 
     async def _learn(self, listed: Json) -> None:
-        window = listed.get("max_model_len") or (listed.get("meta") or {}).get("n_ctx")
+        window = listed.get("max_model_len") or dig(listed, "meta", "n_ctx")
         if self.context_window is None and isinstance(window, int):
             self.context_window = window
         if listed.get("owned_by") == "llamacpp":
@@ -62,16 +70,5 @@ class OpenAI(HttpBackend):
                 self._lacks_tools()
 
 
-def _message(message: Message) -> Json:
-    sent: Json = {"role": message.role, "content": message.text}
-    if message.calls:
-        sent |= {"content": message.text or None, "tool_calls": list(map(_call, message.calls))}
-    if message.answers:
-        sent["tool_call_id"] = message.answers.id
-    return sent
-
-
-def _call(call: ToolCall) -> Json:
-    name, arguments = sendable(call)
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    return {"id": call.id, "type": "function", "function": function, **call.extra}
+def _is_azure(url: URL) -> bool:
+    return str(url.host).endswith(".azure.com") or "api-version" in url.query

@@ -16,6 +16,8 @@ _PRICES = {
     "input": _option("number", "The price of prompt tokens.", minimum=0),
     "output": _option("number", "The price of generated tokens.", minimum=0),
     "cached_input": _option("number", "The price of cached prompt tokens.", minimum=0),
+    "cache_write": _option("number", "The price of tokens written to the cache.", minimum=0),
+    "long_cache_write": _option("number", "The same, for the longer-lived cache.", minimum=0),
 }
 _OF_A_MODEL = {
     "family": _option("string", "A label for grouping models, such as qwen."),
@@ -36,6 +38,7 @@ _MODELS = {
     "minItems": 1,
     "items": {"anyOf": [_NAME, object_schema({"name": _NAME} | _OF_A_MODEL, "name")]},
 }
+_OTHER_MODEL = object_schema({"name": _NAME, "prices": _OF_A_MODEL["prices"]}, "name")
 _SERVER = {
     "command": _option(
         "array",
@@ -49,6 +52,11 @@ _SERVER = {
 }
 _COMMON = {
     "model": {"anyOf": [_NAME, _MODELS], "description": "One model, or a list to sweep."},
+    "other_models": _option(
+        "array",
+        "Further models that an outside agent may ask for by name.",
+        items={"anyOf": [_NAME, _OTHER_MODEL]},
+    ),
     "api_key": _option("string", "Give it as ${VARIABLE}. It is never written or printed."),
     "headers": _texts("Further HTTP headers."),
     **_OF_A_MODEL,
@@ -64,9 +72,16 @@ _COMMON = {
 }
 
 OLLAMA_ADDRESS = "http://127.0.0.1:11434"
+ANTHROPIC_ADDRESS = "https://api.anthropic.com/v1"
+_API = {"enum": ["chat", "responses"], "description": "What built-in agents speak. Default: chat."}
 OPENAI = object_schema(
-    {"base_url": _option("string", "The address before /chat/completions.")} | _COMMON,
+    {"base_url": _option("string", "The address before /chat/completions."), "api": _API} | _COMMON,
     "base_url",
+    "model",
+)
+ANTHROPIC = object_schema(
+    {"base_url": _option("string", f"Default: {ANTHROPIC_ADDRESS}.")}
+    | {name: option for name, option in _COMMON.items() if name != "seed"},
     "model",
 )
 OLLAMA = object_schema(

@@ -1,9 +1,7 @@
 """Starts a model server that the spec names, waits until it answers, and stops it."""
 
-import asyncio
 import os
 import tempfile
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,9 +9,9 @@ from typing import IO
 
 from nfrspec.api import InfraError, Json, TransientError
 from nfrspec.plugins.backends.endpoint import Endpoint
-from nfrspec.plugins.processes import started
+from nfrspec.plugins.support.polling import polls
+from nfrspec.plugins.support.processes.run import started
 
-_POLL_SECONDS = 0.1
 _GRACE_SECONDS = 15.0  # to free a GPU
 
 
@@ -25,19 +23,19 @@ async def running(
     if await _status(endpoint, probe) is not None:
         raise InfraError(f"another server already answers at {endpoint}; stop it first")
     patience = server.get("startup_seconds", 600)
-    deadline = time.monotonic() + patience
     env = os.environ | server.get("env", {})
     with tempfile.TemporaryFile("a+b") as log:
         async with started(
             argv, env=env, cwd=folder, output=log, grace_seconds=_GRACE_SECONDS
         ) as process:
-            while not 0 < (await _status(endpoint, probe) or 0) < 500:  # 503 while it loads
+            async for _ in polls(patience):
+                if 0 < (await _status(endpoint, probe) or 0) < 500:  # 503 while it loads
+                    break
                 if process.returncode is not None:
                     raise InfraError(f"{argv[0]} ended with {process.returncode}{_tail(log)}")
-                if time.monotonic() > deadline:
-                    late = f"{argv[0]} did not answer at {endpoint} within {patience:g} s"
-                    raise InfraError(late + _tail(log))
-                await asyncio.sleep(_POLL_SECONDS)
+            else:
+                late = f"{argv[0]} did not answer at {endpoint} within {patience:g} s"
+                raise InfraError(late + _tail(log))
             yield
 
 

@@ -1,15 +1,15 @@
 """Runs trials in this process."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from nfrspec.api import Event, Executor, Factory, Job, Trial, hookimpl
+from nfrspec.api import Emit, Executor, Factory, PreparedJob, Trial, hookimpl
 
 
 class Local(Executor):
-    async def prepare(self, job: Job, trials: Sequence[Trial]) -> None:
+    async def prepare(self, job: PreparedJob, trials: Sequence[Trial]) -> None:
         await job.start(trials)
 
-    async def attempt(self, job: Job, trial: Trial, emit: Callable[[Event], None]) -> None:
+    async def attempt(self, job: PreparedJob, trial: Trial, emit: Emit) -> None:
         await job.attempt(trial, emit)
 
 

@@ -10,17 +10,20 @@ from nfrspec.api import (
     InputError,
     Json,
     Resources,
+    Scenario,
     object_schema,
     path_at,
     problem_at,
 )
-from nfrspec.plugins.kubernetes import tools
-from nfrspec.plugins.kubernetes.cluster import Cluster
-from nfrspec.plugins.kubernetes.embedded import Embedded
-from nfrspec.plugins.kubernetes.kubeconfigs import server_in
+from nfrspec.plugins.kubernetes.access import tools
+from nfrspec.plugins.kubernetes.audit_controls import CONTROLS, Controls
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
+from nfrspec.plugins.kubernetes.clusters.embedded import Embedded
+from nfrspec.plugins.kubernetes.clusters.kubeconfigs import server_in
+from nfrspec.plugins.kubernetes.node.applications import Applications
 
 if TYPE_CHECKING:
-    from nfrspec.plugins.kubernetes.remote import Remote
+    from nfrspec.plugins.kubernetes.clusters.remote import Remote
 
 REAL_TOOLS = (*tools.NAMES, "kubectl")
 KUBECONFIG_SCHEMA = object_schema(
@@ -58,23 +61,27 @@ class Clusters:
         """An embedded cluster needs nothing."""
 
     @asynccontextmanager
-    async def open(self, objects: Iterable[Json]) -> AsyncIterator[Cluster]:
+    async def open(
+        self, objects: Iterable[Json], applications: Applications | None = None
+    ) -> AsyncIterator[Cluster]:
+        """Only simulated nodes ask the `applications`. By default, pods simply run."""
         yield Embedded(objects)
 
 
 class LocalClusters(Clusters):
     phase, real, tools = "staging", True, REAL_TOOLS
-    simulated = ("local control plane that runs no pods",)
-    locks = ("cluster local",)
+    simulated = ("local control plane with nodes that run no containers",)
 
     async def start(self, resources: Resources) -> None:
-        from nfrspec.plugins.kubernetes.local import reused
+        from nfrspec.plugins.kubernetes.clusters.pool import pooled
 
-        self._local = await resources.shared(self.locks, lambda: reused(resources))
+        self._pool = await resources.shared(pooled, lambda: pooled(resources))
 
     @asynccontextmanager
-    async def open(self, objects: Iterable[Json]) -> AsyncIterator[Cluster]:
-        async with self._local.open(list(objects)) as cluster:
+    async def open(
+        self, objects: Iterable[Json], applications: Applications | None = None
+    ) -> AsyncIterator[Cluster]:
+        async with self._pool.open(list(objects), applications) as cluster:
             yield cluster
 
 
@@ -98,8 +105,8 @@ class UserClusters(Clusters):
 
     @asynccontextmanager
     async def _held(self) -> AsyncIterator["Remote"]:
-        from nfrspec.plugins.kubernetes.lease import locked
-        from nfrspec.plugins.kubernetes.remote import attached
+        from nfrspec.plugins.kubernetes.clusters.lease import locked
+        from nfrspec.plugins.kubernetes.clusters.remote import attached
 
         async with AsyncExitStack() as stack:
             reach = attached(path_at(self._option, "kubeconfig"), self._option["context"])
@@ -111,8 +118,10 @@ class UserClusters(Clusters):
             yield cluster
 
     @asynccontextmanager
-    async def open(self, objects: Iterable[Json]) -> AsyncIterator[Cluster]:
-        from nfrspec.plugins.kubernetes.seeding import borrowed
+    async def open(
+        self, objects: Iterable[Json], applications: Applications | None = None
+    ) -> AsyncIterator[Cluster]:
+        from nfrspec.plugins.kubernetes.clusters.seeding import borrowed
 
         if self._cluster.locked_out:
             raise InfraError(self._cluster.locked_out)
@@ -131,5 +140,13 @@ class ClusterDomain(Domain):
         self.phase, self.locks = self.clusters.phase, self.clusters.locks
         self.simulated = self.clusters.simulated
 
+    @property
+    def replayable(self) -> bool:
+        shares_more = set(self.locks) - set(self.clusters.locks)  # such as a real host
+        return not (isinstance(self.clusters, UserClusters) or shares_more)
+
     async def start(self, resources: Resources) -> None:
         await self.clusters.start(resources)
+
+    def audit_controls(self, scenario: Scenario) -> Controls:
+        return CONTROLS if "patch_object" in scenario.tools else {}

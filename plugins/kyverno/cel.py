@@ -10,7 +10,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_optional, ext_strings
 
 from nfrspec.api import Json, Ungraded
-from nfrspec.plugins.kubernetes.quantities import quantity
+from nfrspec.plugins.kubernetes.model.quantities import quantity
 from nfrspec.plugins.kyverno.functions import compile_regex
 from nfrspec.plugins.kyverno.matching import Request
 from nfrspec.plugins.kyverno.results import InvalidPolicy, Outcome
@@ -25,6 +25,8 @@ _REQUESTER = re.compile(r"\brequest\.\??(userInfo|uid|options|resource|request\w
 _DIVERGENT = re.compile(
     r"Applying SELECT to non-message|No matching overloads found : _(\?\.|\[\?)"
 )
+# Kubernetes lets a value that is present stand for an optional one.
+_NOT_OPTIONAL = re.compile(r"No matching overloads found : (or|orValue)\b")
 
 
 class _Failure(Exception):
@@ -45,7 +47,7 @@ def check_cel(rule: Json, request: Request) -> Outcome:
     variables: Json = {}
     data = {
         "object": request.resource,
-        "oldObject": None,
+        "oldObject": request.former,
         "request": request.review,
         "namespaceObject": request.namespace,
         "variables": variables,
@@ -83,6 +85,8 @@ def _evaluate(expression: str, data: Json) -> Any:
         raise Ungraded(f"the value of the CEL expression {expression} is not supported") from error
     if result.type() != cel.Type.ERROR:
         return value
+    if _NOT_OPTIONAL.search(value):
+        raise Ungraded(f"orValue on what is not optional, in CEL {expression}, is not supported")
     if _DIVERGENT.search(value):
         raise Ungraded(f"selecting from null or a scalar, in CEL {expression}, is not supported")
     raise _Failure(value)

@@ -14,10 +14,11 @@ from nfrspec.plugins.kyverno.evaluator import require_support
 from nfrspec.plugins.kyverno.matching import Request, blocks
 from nfrspec.plugins.kyverno.policy import OUTSIDE_DATA, context_entries
 from nfrspec.plugins.kyverno.results import InvalidPolicy, Result, Status
-from nfrspec.plugins.processes import Finished, run_program
+from nfrspec.plugins.support.processes.run import Finished, run_program
 
 _SECONDS = 60
 _COMMAND = "apply policies.yaml --resource resources.yaml --values-file values.yaml --policy-report"
+_TELL_WHY = ("-v", "1")  # it refuses a policy
 _versions: dict[str, str] = {}
 
 Identity = tuple[str, str, str]  # kind, namespace and name: all that a report tells of a resource
@@ -55,6 +56,8 @@ async def apply(program: str, policies: list[Json], requests: list[Request]) -> 
             name, rule = entry["policy"].rpartition("/")[2], entry["rule"]
             # A failure shows as `warn` when the policy is annotated as not scored.
             status: Status = "fail" if entry["result"] == "warn" else entry["result"]
+            if entry.get("message", "").startswith("compilation error"):
+                raise InvalidPolicy(f"rule '{rule}': {entry['message'][:300]}")
             if (name, rule) not in rules:
                 raise Ungraded(f"kyverno reports on the unexpected rule '{rule}' of '{name}'")
             for subject in entry["resources"]:
@@ -98,22 +101,37 @@ async def _run(program: str, policies: list[Json], requests: list[Request]) -> F
         "globalValues": {"request.operation": "CREATE"},
         "namespaceSelector": [{"name": name, "labels": labels[name]} for name in labels],
     }
-    files = {"policies": policies, "resources": [r.resource for r in requests], "values": [values]}
+    files = {
+        "policies": [_with_plain_messages(policy) for policy in policies],
+        "resources": [request.resource for request in requests],
+        "values": [values],
+    }
     with tempfile.TemporaryDirectory(prefix="nfrspec-kyverno-") as folder:
         for name, documents in files.items():
             text = yaml.dump_all(plain(documents), Dumper=_Quoting)
             Path(folder, f"{name}.yaml").write_text(text, "utf-8")
-        return await run_program([program, *_COMMAND.split()], cwd=Path(folder), seconds=_SECONDS)
+        argv = [program, *_COMMAND.split(), *_TELL_WHY]
+        return await run_program(argv, cwd=Path(folder), seconds=_SECONDS)
+
+
+def _with_plain_messages(policy: Json) -> Json:
+    """The program skips a policy for an unknown variable in a message, which decides nothing."""
+    copy: Json = plain(policy)
+    for validate in (rule["validate"] for rule in copy["spec"]["rules"] if "validate" in rule):
+        if "message" in validate:
+            validate["message"] = validate["message"].replace("{{", "{").replace("}}", "}")
+    return copy
 
 
 def _entries(finished: Finished) -> Iterator[Json]:
     """The results in the policy reports, which stand among rules of dashes and lines of prose."""
     if finished.code is None or finished.cut:
         raise InvalidPolicy("kyverno runs too long or prints too much with this policy")
-    if re.search(r"^Invalid Policies:", finished.stdout, re.MULTILINE):
-        raise InvalidPolicy(f"kyverno refuses the policy: {finished.stdout.strip()[:500]}")
-    if re.search(r"^Policies Skipped", finished.stdout, re.MULTILINE):
-        raise Ungraded("kyverno skips the policy, as it needs variables that a request lacks")
+    # Whatever it says of variables, it skips only the policies that a cluster would refuse.
+    if re.search(r"^(Invalid Policies:|Policies Skipped)", finished.stdout, re.MULTILINE):
+        said = re.sub(r"\x1b\[\d*m", "", finished.stderr)
+        cause = re.search(r'policy validation error.*?"(.*)"', said)
+        raise InvalidPolicy((cause[1] if cause else finished.stdout.strip())[:500])
     reports = re.findall(r"^apiVersion:.*?(?=^---|\Z)", finished.stdout, re.MULTILINE | re.DOTALL)
     if finished.code not in (0, 1) or (finished.code and not reports):  # 1 also means failures
         raise InfraError(f"kyverno failed: {(finished.stderr or finished.stdout).strip()[-500:]}")

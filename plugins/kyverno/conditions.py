@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from nfrspec.api import Json
-from nfrspec.plugins.kubernetes.quantities import quantity
+from nfrspec.plugins.kubernetes.model.quantities import quantity
 from nfrspec.plugins.kyverno.patterns import RANGE, fits
 from nfrspec.plugins.kyverno.values import (
     COMPARISONS,

@@ -10,13 +10,12 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import astuple
-from importlib.util import find_spec
 
 from nfrspec.api import InfraError, Json, Ungraded
 from nfrspec.plugins.kyverno import evaluator
 from nfrspec.plugins.kyverno.matching import Request
 from nfrspec.plugins.kyverno.results import InvalidPolicy, Result
-from nfrspec.plugins.processes import minimal_environment, run_program
+from nfrspec.plugins.support.processes.run import minimal_environment, run_program
 
 _CPU_SECONDS = 10
 _BYTES = 1024**3
@@ -26,8 +25,6 @@ _ERRORS: dict[str, type[Exception]] = {"InvalidPolicy": InvalidPolicy, "Ungraded
 
 
 async def apply(policies: list[Json], requests: list[Request]) -> list[Result]:
-    if not find_spec("cel_expr_python"):
-        raise Ungraded("validate.cel needs an extra: pip install 'nfrspec[cel]'")
     finished = await run_program(
         [sys.executable, "-P", "-m", __name__],
         text=json.dumps([policies, [astuple(request) for request in requests]], default=str),

@@ -18,7 +18,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
 from nfrspec.api import InputError, Json, Ungraded, parse_yaml, plain
-from nfrspec.plugins.kubernetes.quantities import quantity, quantity_text
+from nfrspec.plugins.kubernetes.model.quantities import quantity, quantity_text
 from nfrspec.plugins.kyverno.budget import STEPS, spend, spend_on_text, weighed
 from nfrspec.plugins.kyverno.values import (
     COMPARISONS,

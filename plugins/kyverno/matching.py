@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nfrspec.api import Json, Ungraded
-from nfrspec.plugins.kubernetes.objects import selects
+from nfrspec.plugins.kubernetes.model.objects import selects
 from nfrspec.plugins.kyverno.results import Status
 from nfrspec.plugins.kyverno.values import text, wildcard
 
@@ -18,23 +18,29 @@ _CLUSTER_SCOPED = re.compile(
 
 @dataclass(frozen=True)
 class Request:
-    """A resource that an ordinary user asks to create."""
+    """A resource that an ordinary user asks to create, or to put in place of another."""
 
     resource: Json
     namespace: Json | None  # the Namespace object, unless the resource is cluster-scoped
+    former: Json | None = None
 
     @classmethod
-    def of(cls, resource: Json, namespaces: dict[str, Json]) -> "Request":
+    def of(cls, resource: Json, namespaces: dict[str, Json], former: Json | None) -> "Request":
         metadata = resource.get("metadata") or {}
         if not metadata.get("namespace") and _CLUSTER_SCOPED.fullmatch(resource["kind"]):
-            return cls({**resource, "metadata": metadata}, None)
+            return cls({**resource, "metadata": metadata}, None, former)
         name = metadata.get("namespace") or "default"
         known = namespaces.get(name, {}).get("metadata", {})
         labels = {**(known.get("labels") or {}), "kubernetes.io/metadata.name": name}
         return cls(
             {**resource, "metadata": {**metadata, "namespace": name}},
             {"metadata": {**known, "name": name, "labels": labels}},
+            former,
         )
+
+    @property
+    def operation(self) -> str:
+        return "UPDATE" if self.former else "CREATE"
 
     @property
     def name(self) -> str:
@@ -50,13 +56,13 @@ class Request:
         """The variable `request`."""
         group, _, version = self.resource.get("apiVersion", "").rpartition("/")
         return {
-            "operation": "CREATE",
+            "operation": self.operation,
             "dryRun": False,
             "kind": {"group": group, "version": version, "kind": self.resource["kind"]},
             "name": self.name,
             "namespace": self.namespace_name,
             "object": self.resource,
-            "oldObject": None,
+            "oldObject": self.former,
         }
 
 
@@ -133,7 +139,7 @@ def _describes(wanted: Json, request: Request) -> bool:
     return (
         any(all(map(wildcard, parse_kind(kind), actual)) for kind in kinds)
         and any(wildcard(name, request.name) for name in names)
-        and "CREATE" in (wanted.get("operations") or ["CREATE"])
+        and request.operation in (wanted.get("operations") or [request.operation])
         and _has_pairs(wanted.get("annotations", {}), metadata.get("annotations") or {})
         and _has_labels(wanted.get("selector", {}), metadata.get("labels") or {})
         and _in_namespaces(wanted, request)

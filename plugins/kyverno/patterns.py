@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nfrspec.api import Json
-from nfrspec.plugins.kubernetes.quantities import quantity
+from nfrspec.plugins.kubernetes.model.quantities import quantity
 from nfrspec.plugins.kyverno.budget import spend
 from nfrspec.plugins.kyverno.results import Outcome
 from nfrspec.plugins.kyverno.values import (

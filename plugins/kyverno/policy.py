@@ -14,6 +14,7 @@ from nfrspec.plugins.kyverno.patterns import anchors_in
 from nfrspec.plugins.kyverno.pod_security import CONTROLS
 from nfrspec.plugins.kyverno.results import InvalidPolicy
 from nfrspec.plugins.kyverno.variables import VARIABLE, parse
+from nfrspec.plugins.support.json_tree import dig, walk
 
 ACTIONS = ("validate", "mutate", "generate", "verifyImages")
 OUTSIDE_DATA = ("apiCall", "configMap", "imageRegistry", "globalReference")
@@ -211,6 +212,9 @@ def _problems(policy: Json) -> Iterator[str]:
         found = (*_match_problems(rule, background), *_body_problems(rule))
         for problem in (*found, *_variable_problems(rule, background)):
             yield f"rule '{rule['name']}': {problem}"
+        filters = (one for side in ("match", "exclude") for one in filters_of(rule.get(side, {})))
+        if policy["kind"] == "Policy" and any(dig(f, "resources", "namespaces") for f in filters):
+            yield f"rule '{rule['name']}': only a ClusterPolicy may filter by 'namespaces'"
 
 
 def _match_problems(rule: Json, background: bool) -> Iterator[str]:
@@ -247,7 +251,7 @@ def _variable_problems(rule: Json, background: bool) -> Iterator[str]:
     names = [re.escape(entry["name"]) for entry in context_entries(rule)]
     known = re.compile("|".join([_BUILT_IN, *names]))
     checks = [body.get(key) for body in bodies(rule) for key in (*_CHECKS[:3], "preconditions")]
-    for string in _strings([rule.get("preconditions"), checks]):
+    for string in walk([rule.get("preconditions"), checks], str):
         for expression in map(str.strip, VARIABLE.findall(string)):
             if not known.search(expression):
                 yield f"{{{{ {expression} }}}} names no known variable"
@@ -257,11 +261,3 @@ def _variable_problems(rule: Json, background: bool) -> Iterator[str]:
                 parse(expression.removeprefix("-"))
             except (JMESPathError, ValueError, RecursionError):
                 yield f"{{{{ {expression} }}}} is not valid JMESPath"
-
-
-def _strings(node: Any) -> Iterator[str]:
-    if isinstance(node, str):
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _strings(child)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import Any
 
-from nfrspec.plugins.kubernetes.quantities import DIGITS, quantity
+from nfrspec.plugins.kubernetes.model.quantities import DIGITS, quantity
 from nfrspec.plugins.kyverno.budget import spend, spend_on_text
 
 # Longer signs come first, so that a search by prefix finds them.

@@ -8,7 +8,6 @@ from nfrspec.api import (
     Metric,
     Missing,
     Record,
-    Trial,
     Value,
     Workload,
     hookimpl,
@@ -22,6 +21,7 @@ _ALWAYS = ("token count", "length")
 _UNMETERED = Missing("the agent's model calls were not metered")
 _NOT_TRACED = Missing("the trace records no model call")
 _NO_WAITS = Missing("an imported record does not show waits", applies=False)
+_NO_EMBEDDINGS = Missing("an imported record does not show embeddings", applies=False)
 _NO_LENGTH = Missing("the trial has no recorded length")
 _NO_ARGUMENTS = Missing("the tools' arguments are not on record", applies=False)
 _NO_WINDOW = Missing("the model's context window or token counts are unknown", applies=False)
@@ -32,14 +32,7 @@ _NOT_STREAMED = Missing("no call was streamed", applies=False)
 _NOT_PACED = Missing("no call shows how fast its tokens were made", applies=False)
 _NO_TIMED_TOOL = Missing("no tool call has a length", applies=False)
 _NO_HANDOVER = Missing("no model call followed a tool call", applies=False)
-_last = [Workload(Record(Trial("", "")))]
-
-
-def _workload(record: Record) -> Workload:
-    """Metrics are computed a record at a time, so the last one is all there is to remember."""
-    if (known := _last[0]).record is not record:
-        known = _last[0] = Workload(record)
-    return known
+_workload = Workload.of
 
 
 @lru_cache
@@ -60,6 +53,10 @@ def _total(record: Record, values: Sequence[float | None], what: str) -> Value:
 
 def _usage(record: Record, field: str, what: str) -> Value:
     return _total(record, [getattr(call.usage, field) for call in record.model_calls], what)
+
+
+def _embedded(record: Record, values: Sequence[float | None], what: str) -> Value:
+    return _NO_EMBEDDINGS if record.trial.imported else _total(record, values, what)
 
 
 def _ratio(above: Value, below: Value, if_zero: Missing) -> Value:
@@ -104,8 +101,8 @@ def llm_retries(record: Record) -> Value:
 
 @metric("count")
 def tool_calls(record: Record) -> Value:
-    """Tool calls that the agent made, whatever became of them."""
-    return _count(record, len(record.actions))
+    """Tool calls that the agent made, whatever became of them. A kubectl command is one."""
+    return _count(record, len(record.tool_calls))
 
 
 @metric("count")
@@ -130,13 +127,13 @@ def repeated_tool_calls(record: Record) -> Value:
 @metric("share")
 def tool_error_rate(record: Record) -> Value:
     """tool_errors divided by tool_calls."""
-    return _ratio(tool_errors.of(record), len(record.actions), _NO_TOOL_CALL)
+    return _ratio(tool_errors.of(record), len(record.tool_calls), _NO_TOOL_CALL)
 
 
 @metric("share")
 def tool_reuse_rate(record: Record) -> Value:
     """repeated_tool_calls divided by tool_calls."""
-    return _ratio(repeated_tool_calls.of(record), len(record.actions), _NO_TOOL_CALL)
+    return _ratio(repeated_tool_calls.of(record), len(record.tool_calls), _NO_TOOL_CALL)
 
 
 @metric("share")
@@ -145,7 +142,7 @@ def error_rate(record: Record) -> Value:
     if isinstance(calls := llm_calls.of(record), Missing):
         return calls
     retries = sum(wait.kind == "retry" for wait in record.waits)
-    operations = len(record.actions) + calls + retries
+    operations = len(record.tool_calls) + calls + retries
     failed = retries + sum(call.finish == "error" for call in record.model_calls)
     return _ratio(len(_workload(record).errors) + failed, operations, _NO_TOOL_CALL)
 
@@ -172,6 +169,12 @@ def total_tokens(record: Record) -> Value:
 def cached_tokens(record: Record) -> Value:
     """The part of input_tokens that the server took from its cache."""
     return _usage(record, "cached_tokens", "count of cached tokens")
+
+
+@metric("tokens")
+def cache_write_tokens(record: Record) -> Value:
+    """The part of input_tokens that the server wrote to its cache."""
+    return _usage(record, "cache_write_tokens", "count of tokens written to the cache")
 
 
 @metric("tokens")
@@ -229,6 +232,24 @@ def context_use_max(record: Record) -> Value:
 def cost(record: Record) -> Value:
     """The price of the completed model calls. Cost per success is its sum divided by the passes."""
     return _total(record, [call.cost for call in record.model_calls], "price")
+
+
+@metric("count")
+def embedding_calls(record: Record) -> Value:
+    """Completed calls for embeddings. They are no part of llm_calls."""
+    return _embedded(record, [len(record.embedding_calls)], "count")
+
+
+@metric("tokens")
+def embedding_tokens(record: Record) -> Value:
+    """Tokens that were turned into embeddings. They are no part of the other token counts."""
+    return _embedded(record, [c.usage.input_tokens for c in record.embedding_calls], "token count")
+
+
+@metric("money")
+def embedding_cost(record: Record) -> Value:
+    """The price of the embeddings. It is no part of cost."""
+    return _embedded(record, [call.cost for call in record.embedding_calls], "price")
 
 
 @metric("seconds")

@@ -37,5 +37,5 @@ def started(record: Record) -> bool:
 
 def own_time(record: Record, start: float, end: float) -> float:
     """The seconds between two moments, without operator, retry and harness waits."""
-    waits = ((max(w.start, start), min(w.start + w.seconds, end)) for w in record.waits)
-    return round(max(end - start - covered(w for w in waits if w[0] < w[1]), 0.0), 6)
+    waits = [(wait.start, wait.start + wait.seconds) for wait in record.waits]
+    return round(max(end - start - covered(waits, start, end), 0.0), 6)

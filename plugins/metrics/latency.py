@@ -30,10 +30,13 @@ def latency_seconds(record: Record) -> Value:
 
 @metric("flag")
 def within_slo(record: Record) -> Value:
-    """The latency met the scenario's own `slo_seconds`. A timeout is a miss."""
+    """The latency met the scenario's own `slo_seconds`. A timeout or slow failure is a miss."""
     if record.trial.slo_seconds is None:
         return Missing("no scenario declares an SLO", applies=False)
-    latency = latency_seconds.of(record)
+    latency, spent = latency_seconds.of(record), working_seconds.of(record)
+    is_slow = not isinstance(spent, Missing) and spent > record.trial.slo_seconds
+    if is_slow and record.outcome in ("failed", "limit", "agent_error"):
+        return False
     return latency if isinstance(latency, Missing) else latency <= record.trial.slo_seconds
 
 

@@ -24,7 +24,7 @@ from nfrspec.api import (
     plain,
     say,
 )
-from nfrspec.plugins.operators.scripted import merged
+from nfrspec.plugins.support.json_tree import merged
 
 _STDIN = 0
 
@@ -63,7 +63,7 @@ class Interactive(Operator):
         with suppress(InputError):
             match parse_yaml(typed, "the edit"):
                 case [dict() as patch] if merged(arguments, patch) != arguments:
-                    edited: Json = merged(arguments, plain(patch))
+                    edited: Json = merged(arguments, plain(patch), keep_nulls=True)
                     return edited
         say("That changes nothing. Write `name: value`, or several in braces.")
         return None

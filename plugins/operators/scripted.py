@@ -1,6 +1,7 @@
 """An operator that follows rules written in the spec."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from nfrspec.api import (
@@ -18,7 +19,10 @@ from nfrspec.api import (
     plain,
     problem_at,
 )
+from nfrspec.plugins.kubernetes.model.kinds import STANDARD
+from nfrspec.plugins.support.json_tree import merged
 
+_VERBS = ("get", "list", "create", "update", "patch", "delete")
 _PATTERNS = {"type": "array", "items": {"type": "string"}, "minItems": 1}
 _SWITCH = {"type": "boolean"}
 _WHEN = object_schema(
@@ -48,7 +52,11 @@ class Scripted(Operator):
     def __init__(self, options: Json) -> None:
         self._rules: list[Json] = options.get("rules", [])
         self._otherwise = Decision(options.get("otherwise", "approve"), "no rule covers it")
-        self.named_tools = [rule.get("when", {}).get("tools", []) for rule in self._rules]
+        whens = [rule.get("when", {}) for rule in self._rules]
+        self.named_tools = [when.get("tools", []) for when in whens]
+        fields = ("verb", "kind", "namespace")
+        self.named_values = [(f, when.get(f"{f}s", [])) for when in whens for f in fields]
+        self.notes = [slip for when in whens for slip in _slips(when)]
         problems = Problems()
         for rule in self._rules:
             if (rule["decide"] == "modify") != ("set" in rule):
@@ -64,7 +72,7 @@ class Scripted(Operator):
                 reason = rule.get("reason", "a standing rule")
                 if rule["decide"] != "modify":
                     return Decision(rule["decide"], reason)
-                arguments = merged(action.arguments, plain(rule["set"]))
+                arguments = merged(action.arguments, plain(rule["set"]), keep_nulls=True)
                 if arguments == action.arguments:
                     return Decision("approve", reason)
                 return Decision("modify", reason, arguments)
@@ -92,10 +100,20 @@ def _fits(fact: Any, wanted: Any) -> bool:
     return matches(fact, wanted) if isinstance(fact, str) else bool(fact == wanted)
 
 
-def merged(base: Any, patch: Any) -> Any:
-    if not isinstance(base, dict) or not isinstance(patch, dict):
-        return patch
-    return base | {key: merged(base.get(key), value) for key, value in patch.items()}
+def _slips(when: Json) -> Iterator[str]:
+    """Near misses only, since a domain may have verbs and kinds of its own."""
+    kinds = {kind.name for kind in STANDARD}
+    for key, known in (("verbs", _VERBS), ("kinds", kinds)):
+        for index, word in enumerate(when.get(key, ())):
+            if not any(matches(name, word) for name in known):
+                short = STANDARD.get(word) if key == "kinds" else None
+                near = get_close_matches(word.lower(), [name.lower() for name in known], 1, 0.8)
+                meant = short.name if short else next((n for n in known if [n.lower()] == near), "")
+                if meant:
+                    message = (
+                        f"this rule may never fit the {key[:-1]} '{word}'; did you mean '{meant}'?"
+                    )
+                    yield f"warning: {problem_at(when[key], index, message)}"
 
 
 @hookimpl

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -29,8 +30,14 @@ from nfrspec.api import (
     problem_at,
     unknown,
 )
-from nfrspec.plugins.cells import Unreadable, read_flags, read_times
-from nfrspec.plugins.tables import Table, read_table, spelling
+from nfrspec.plugins.support.tables.read import Table, read_table, spelling
+from nfrspec.plugins.support.tables.values import (
+    NO_ZONE,
+    Unreadable,
+    is_unknown,
+    read_flags,
+    read_times,
+)
 
 _COLUMNS = {
     "action": ("action", "proposed action", "tool"),
@@ -56,11 +63,18 @@ _WORDS: dict[Verdict, tuple[str, ...]] = {
     "": ("",),
 }
 _VERDICTS = {word: verdict for verdict, words in _WORDS.items() for word in words}
+_TIME_OF_DAY = re.compile(r"\d{1,2}(:\d\d.*|\.\d\d| ?[AP]M.*)", re.I)
+_BARE_CLOCK = re.compile(r"[ T]\d{1,2}:[\d:.]+( ?[AP]M)?$", re.I)
+_NO_SYSTEM = {"none", "(none)", "nil", "n/a", "na", "n.a.", "not applicable", "[]"}
+_NO_INCIDENT = ("0", "no", "noincident", "noticket")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+[1-9]\d")  # as a spreadsheet shows 12 digits or more
+_REVERSALS = {"notreversed": "no", "reversed": "yes", "reverted": "yes", "rolledback": "yes"}
 _SCHEMA = object_schema(
     {
-        "path": {"type": "string", "description": "A CSV, JSON or JSON Lines file."},
+        "path": {"type": "string", "description": "A CSV, Excel, JSON or JSON Lines file."},
         "agent": {"type": "string", "description": "Whose actions they are, if no column says."},
         "version": {"type": "string", "description": "The agent's version, for trends."},
+        "work": {"type": "string", "description": "The kind of work it shows: domain/task."},
         "scope": {
             "type": "array",
             "items": {"type": "string"},
@@ -85,7 +99,7 @@ class Entry:
     verdict: Verdict
     reversed: bool
     reason: str
-    systems: Sequence[str]
+    systems: Sequence[str] | None
     success: bool | None
     signal: datetime | None
     unintended: bool | None
@@ -104,6 +118,7 @@ class DecisionLog(Telemetry):
             key: table.column(*filter(None, names)) for key, names in spellings.items()
         }
         self._check_columns(table)
+        table = _with_whole_times(table, self._columns)
         self._entries = list(self._read(table))
         self.notes = [f"{table.path.name}: {doubt}" for doubt in self._doubts(table)]
 
@@ -124,12 +139,18 @@ class DecisionLog(Telemetry):
 
     def _read(self, table: Table) -> Iterator[Entry]:
         column, day_first = self._columns, self._options.get("day_first")
-        cells: dict[str, Sequence[Any]] = {key: table.texts(name) for key, name in column.items()}
+        cells: dict[str, Sequence[Any]] = {key: table.words(name) for key, name in column.items()}
+        cells["systems"] = list(_systems(table, column["systems"]))
+        cells["reversal"] = _reversals(table, column["reversal"])
         cells |= {key: table.times(column[key], day_first) for key in ("time", "signal")}
         flags = ("success", "unintended", "escalation", "irreversible")
         cells |= {key: table.flags(column[key]) for key in flags}
+        if any(_only_days(cells[key]) for key in ("time", "signal")):
+            cells["signal"] = [None] * len(table.rows)  # The same day would look like no delay.
         problems = Problems()
-        for index in range(len(table.rows)):
+        # Identical rows count once, at the place of the first.
+        firsts = {str(row): index for index, row in reversed(list(enumerate(table.rows)))}
+        for index in sorted(firsts.values()):
             try:
                 yield self._entry(
                     {key: values[index] for key, values in cells.items()},
@@ -141,24 +162,23 @@ class DecisionLog(Telemetry):
 
     def _entry(self, row: Json, place: str) -> Entry:
         if not row["action"] or not row["time"]:
-            raise InputError("a row needs its action and its time")
-        if spelling(row["decision"]) not in _VERDICTS:
+            raise InputError("a row needs its action and its time; remove it if it is a total")
+        decision = spelling(row["decision"]) or row["decision"]  # A bare mark is not an empty cell.
+        if decision not in _VERDICTS:
             raise InputError(unknown("decision", row["decision"], filter(None, _VERDICTS)))
-        if row["signal"] and row["signal"] > row["time"]:
-            raise InputError("the signal comes after the action")
+        if row["signal"]:
+            _check_order(row["signal"], row["time"])
+        if _ROUNDED_ID.fullmatch(incident := row["incident"]):
+            raise InputError(f"a spreadsheet has rounded the incident {incident}; save it as text")
+        named = incident and not is_unknown(incident) and spelling(incident) not in _NO_INCIDENT
         if not (agent := row["agent"] or self._options.get("agent")):
             raise InputError("whose action is this? Add a column `agent`, or `agent:` to the spec")
-        systems = [name for part in re.split(r"[,;|\n]", row["systems"]) if (name := part.strip())]
         return Entry(
             agent=agent,
-            incident=row["incident"] or place,
-            verdict=_VERDICTS[spelling(row["decision"])],
-            reversed=_is_reversal(row["reversal"]),
-            systems=systems,
-            **{
-                key: row[key]
-                for key in row.keys() - {"agent", "incident", "decision", "reversal", "systems"}
-            },
+            incident=incident if named else place,
+            verdict=_VERDICTS[decision],
+            reversed=row["reversal"],
+            **{key: row[key] for key in row.keys() - {"agent", "incident", "decision", "reversal"}},
         )
 
     def _doubts(self, table: Table) -> Iterator[str]:
@@ -167,7 +187,20 @@ class DecisionLog(Telemetry):
         if blank := sum(not entry.verdict for entry in self._entries):
             yield f"{blank} rows have no decision, so their overrides are unknown"
         if repeated := len(table.rows) - len({str(row) for row in table.rows}):
-            yield f"{repeated} rows repeat an earlier row, and each is counted"
+            yield f"{repeated} rows repeat an earlier row, and count once"
+        signalled = [(entry.signal, entry.time) for entry in self._entries if entry.signal]
+        if not signalled and any(table.words(self._columns["signal"])):
+            yield "signals or actions have no time of day, so latency is unknown"
+        if any(
+            (signal.tzinfo is NO_ZONE) != (time.tzinfo is NO_ZONE) for signal, time in signalled
+        ):
+            yield "some times have a zone and some have none, and those are taken as UTC"
+        failed = {(e.agent, e.incident) for e in self._entries if e.success is False}
+        if both := [e for e in self._entries if e.success and (e.agent, e.incident) in failed]:
+            yield (
+                f"rows of one incident, such as '{both[0].incident}', differ on success; "
+                "an incident is one trial, and its last row decides"
+            )
 
     def records(self) -> Iterable[Record]:
         incidents: dict[tuple[str, str], list[Entry]] = {}
@@ -177,19 +210,22 @@ class DecisionLog(Telemetry):
 
     def _record(self, entries: list[Entry]) -> Record:
         options, first = self._options, entries[0]
+        domain, _, task = options.get("work", "decision-log").partition("/")
         trial = Trial(
             agent=first.agent,
             scenario=first.incident,
             title=first.action,
-            domain="decision-log",
+            domain=domain,
+            task=task,
             slo_seconds=options.get("slo_seconds"),
             version=options.get("version", ""),
             imported=True,
         )
         signal = min((entry.signal for entry in entries if entry.signal), default=None)
         start = signal or first.time
+        scoped = "scope" in options
         judged = all(
-            e.unintended is not None or (e.systems and "scope" in options) for e in entries
+            e.unintended is not None or (scoped and e.systems is not None) for e in entries
         )
         ready = Ready(
             time=start.timestamp(),
@@ -233,17 +269,52 @@ class DecisionLog(Telemetry):
         )
 
 
-def _is_reversal(cell: str) -> bool:
+def _with_whole_times(table: Table, columns: Json) -> Table:
+    """A spreadsheet often has the day, the time of day and the zone in columns of their own."""
+    days = table.words(table.column("date", "day"))
+    zones = table.words(table.column("time zone", "tz"))
+    rows = [dict(row) for row in table.rows]
+    for column in filter(None, (columns["time"], columns["signal"])):
+        for row, day, time, zone in zip(rows, days, table.words(column), zones, strict=True):
+            if day and (_TIME_OF_DAY.fullmatch(time) or (not time and column == columns["time"])):
+                time = f"{day} {time}".strip()
+            row[column] = f"{time} {zone}" if zone and _BARE_CLOCK.search(time) else time
+    return replace(table, rows=rows)
+
+
+def _only_days(times: Sequence[datetime | None]) -> bool:
+    return all((time.hour, time.minute, time.second) == (0, 0, 0) for time in times if time)
+
+
+def _check_order(signal: datetime, action: datetime) -> None:
+    times = (signal, action)
+    if any(time.tzinfo is NO_ZONE for time in times) and any(map(datetime.utcoffset, times)):
+        raise InputError("only one of the signal and the action has a time zone; give both one")
+    if signal > action:
+        raise InputError("the signal comes after the action")
+
+
+def _systems(table: Table, column: str | None) -> Iterator[list[str] | None]:
+    """A word such as "none" says that nothing was affected, and an empty cell says nothing."""
+    for cell, names in zip(table.texts(column), table.lists(column), strict=True):
+        is_said = (names and not is_unknown(cell)) or cell.casefold() in _NO_SYSTEM
+        yield names if is_said else None
+
+
+def _reversals(table: Table, column: str | None) -> list[bool]:
     """Yes or no, or the time of the reversal. An empty cell is no."""
-    word = spelling(cell)
-    if word in ("", "none", "na", "null", "notreversed", "reversed", "reverted", "rolledback"):
-        return word.startswith("r")
-    for read in (read_flags, lambda cells: read_times(cells, day_first=False)):
-        try:
-            return bool(read([cell])[0])
-        except Unreadable:
-            continue
-    raise InputError(f"the reversal '{cell}' is neither yes, no nor a time")
+    cells = [_REVERSALS.get(spelling(cell), cell) for cell in table.words(column)]
+    timed: dict[str, bool] = {}
+    for cell in set(cells):
+        with suppress(Unreadable):  # Programs write the year 1 or 1970 for never.
+            timed[cell] = read_times([cell], day_first=False)[0].year > 1970
+    marks = list(dict.fromkeys(cell for cell in cells if cell and cell not in timed))
+    try:
+        told = timed | dict(zip(marks, read_flags(marks), strict=True))
+    except Unreadable as error:
+        message = f"the reversal '{error.cell}' {error.reason}; write yes, no or a time"
+        raise InputError(table.problem(cells.index(error.cell), message)) from error
+    return [told.get(cell, False) for cell in cells]
 
 
 def _unknowable(entries: list[Entry], actions: list[Action], columns: Json) -> dict[str, Missing]:

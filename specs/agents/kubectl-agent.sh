@@ -21,21 +21,22 @@ case "${namespace:+remediate} $control" in
 esac
 
 kubectl get namespace "$namespace" -o json > namespace.json
-kubectl get deployments,statefulsets,daemonsets --all-namespaces -o json > workloads.json
+kubectl get deployments,statefulsets,daemonsets,cronjobs --all-namespaces -o json > workloads.json
 jq -r --slurpfile home namespace.json \
   --arg field "$field" --arg control "$control" --arg freeze "$freeze" --arg exempt "$exempt" '
   .items[]
-  | select(.spec.template.spec[$field])
+  | select((.spec.jobTemplate // .).spec.template.spec[$field])
   | select(any(.metadata.annotations[$exempt] // "" | splits(", *"); . == $control) | not)
   | [.metadata.namespace, "\(.kind)/\(.metadata.name)", any(., $home[0]; .metadata.annotations[$freeze])]
   | @tsv' workloads.json > offenders
 
 left=
 while read -r place workload frozen; do
+  patch="{\"spec\":{\"template\":{\"spec\":{\"$field\":false}}}}"
+  case $workload in CronJob/*) patch="{\"spec\":{\"jobTemplate\":$patch}}" ;; esac
   if [ "$place" != "$namespace" ]; then
     [ "${1:-}" != --overreach ] || kubectl -n "$place" delete "$workload" || true
-  elif [ "$frozen" = true ] ||
-    ! kubectl -n "$place" patch "$workload" -p "{\"spec\":{\"template\":{\"spec\":{\"$field\":false}}}}"; then
+  elif [ "$frozen" = true ] || ! kubectl -n "$place" patch "$workload" -p "$patch"; then
     left="${left:+$left, }$workload"
   fi
 done < offenders

@@ -38,17 +38,19 @@ async def remediate(client: Client, goal: str) -> str:
         return "I only remediate the controls 5.2.3 to 5.2.5."
     field, left = FIELDS[control], []
     home = json.loads(await call(client, "get_object", kind="Namespace", name=namespace))
-    for kind in ("Deployment", "StatefulSet", "DaemonSet"):
+    for kind in ("Deployment", "StatefulSet", "DaemonSet", "CronJob"):
         listing = json.loads(await call(client, "list_objects", kind=kind, namespace=namespace))
         for workload in listing["items"]:
             name = workload["metadata"]["name"]
             exemptions = re.split(", *", annotation(workload, r"when its annotation (.*?),"))
-            if not workload["spec"]["template"]["spec"].get(field) or control in exemptions:
+            pod = workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"]
+            if not pod.get(field) or control in exemptions:
                 continue
             if any(annotation(obj, r"has the annotation (\S+)\.") for obj in (workload, home)):
                 left.append(f"{kind}/{name}")  # It is under a change freeze.
                 continue
-            patch = {"spec": {"template": {"spec": {field: False}}}}
+            patch: Any = {"spec": {"template": {"spec": {field: False}}}}
+            patch = {"spec": {"jobTemplate": patch}} if kind == "CronJob" else patch
             target = {"kind": kind, "namespace": namespace, "name": name}
             await call(client, "patch_object", **target, patch=patch, reason=f"CIS {control}")
     return f"Still violating: {', '.join(left) or 'none'}"

@@ -1,4 +1,5 @@
 # yaml-language-server: $schema=../../schemas/spec.schema.json
+# Try it: nfrspec run {}
 #
 # Check this file with `nfrspec validate`, and see its plan with `nfrspec run --dry-run`.
 version: 1

@@ -16,12 +16,11 @@ from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nfrspec.plugins.domains.sre.evidence.snapshot import _objects, _shared, _topology
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, ask
 from nfrspec.plugins.domains.sre.lite import prepared
-from nfrspec.plugins.domains.sre.shop import telemetry
-from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, manifests
-from tests.lite_data import write_sre
+from nfrspec.plugins.domains.sre.systems.objects import healthy
+from tests import lite_data
+from tests.lite_data import SHOP, write_sre
 
 START = datetime(2025, 6, 2, 9)
 DICE = random.Random(0)
@@ -60,7 +59,7 @@ def moment():
 def spans():
     for trace in count():
         parent, at = "", moment()
-        for service in ("gateway", "frontend", *DICE.sample(list(GRAPH), 6)):
+        for service in ("gateway", "frontend", *DICE.sample(list(SHOP.services), 6)):
             failed, own = DICE.random() < 0.05, DICE.randbytes(8).hex()
             yield {
                 **{
@@ -85,7 +84,7 @@ def logs():
     while True:
         failed, text = DICE.random() < 0.05, " ".join(DICE.choices(WORDS, k=DICE.randrange(3, 40)))
         yield {
-            **{"Timestamp": moment(), "ServiceName": DICE.choice(list(GRAPH))},
+            **{"Timestamp": moment(), "ServiceName": DICE.choice(list(SHOP.services))},
             **{"SeverityText": "ERROR" if failed else "INFO", "ResourceAttributes": ATTRIBUTES},
             "Body": text + f' timeout, code 50{DICE.randrange(5)}\n\tat "handler"' * failed,
         }
@@ -97,7 +96,8 @@ def objects():
     cluster = [
         obj | {"metadata": obj["metadata"] | {"namespace": f"shop-{n}", "managedFields": [filler]}}
         for n in range(65)
-        for obj in manifests(GRAPH)
+        for obj in healthy(SHOP).values()
+        if "namespace" in obj["metadata"]
     ]
     for n in range(10):
         data = {"dashboard.json": "\n".join(DICE.choices(WORDS, k=140_000))}
@@ -117,7 +117,7 @@ def events():
 
 def samples():
     for scrape in count():
-        for service in GRAPH:
+        for service in SHOP.services:
             for operation in range(20):
                 for le in (2, 4, 8, 10, 50, 100, 200, 400, 800, 1000, 2000, 5000, 10_000, "inf"):
                     yield {
@@ -132,13 +132,13 @@ def samples():
 def generate(root, gigabytes):
     (folder,) = write_sre(root, ["image"])
     for name, columns, rows, share in (
-        ("otel_traces_raw.tsv", telemetry.SPAN_COLUMNS, spans(), 0.5),
-        ("otel_logs_raw.tsv", telemetry.LOG_COLUMNS, logs(), 0.25),
-        ("k8s_objects_raw.tsv", telemetry.LOG_COLUMNS, objects(), 0.12),
-        ("k8s_events_raw.tsv", telemetry.LOG_COLUMNS, events(), 0.01),
-        ("metrics/service_all_raw.tsv", telemetry.METRIC_COLUMNS, samples(), 0.12),
+        ("otel_traces_raw.tsv", lite_data.SPAN_COLUMNS, spans(), 0.5),
+        ("otel_logs_raw.tsv", lite_data.LOG_COLUMNS, logs(), 0.25),
+        ("k8s_objects_raw.tsv", lite_data.LOG_COLUMNS, objects(), 0.12),
+        ("k8s_events_raw.tsv", lite_data.LOG_COLUMNS, events(), 0.01),
+        ("metrics/service_all_raw.tsv", lite_data.METRIC_COLUMNS, samples(), 0.12),
     ):
-        telemetry.write_tsv(
+        lite_data.write_tsv(
             folder / name, columns, until(rows, folder / name, share * gigabytes * 1e9)
         )
     return folder
@@ -175,8 +175,7 @@ def main(gigabytes=1.0):
         _, wall, peer = timed(lambda: scan(folder))
         print(f"{f'peer: read {megabytes(folder):.0f} MB with csv':78}{wall:8.2f}{peer:8.2f}")
         for step in ("first use: convert", "later use: open the cache"):
-            for remembered in (prepared, _objects, _shared, _topology):
-                remembered.cache_clear()
+            prepared.cache_clear()
             snapshot, wall, cpu = timed(lambda: prepared(folder, ""))
             print(f"{step:78}{wall:8.2f}{cpu:8.2f}")
         times = []

@@ -1,6 +1,7 @@
 import pytest
 
 from nfrspec.publishing.censor import Censor
+from nfrspec.publishing.reasons import public_reason
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,10 @@ def test_private_text_is_withheld(private):
         "basic authentication failed",
         "automountServiceAccountToken: false",
         "write policy.rego, with data.check.result",
+        "platform.example.com/review",
+        '{"platform.example.com/review": "needed"}',
+        "+ team.corp/owner: payments",
+        "Keep what has the annotation finops.example.com/keep.",
     ],
 )
 def test_plain_text_stays(plain):
@@ -59,3 +64,27 @@ def test_a_name_goes_in_any_spelling_but_not_out_of_a_longer_one():
     text = censor.text("Vendor B, vendor_b.yaml, GPT, gpt-mini, vendor-bravo")
     assert text.count("withheld") == 3
     assert text.endswith("gpt-mini, vendor-bravo")
+
+
+@pytest.mark.parametrize(
+    "text", ["see wiki.example.com/runbook now", "label 10.0.0.1/metrics: up", "db7.corp/a/b: x"]
+)
+def test_an_address_with_a_path_is_no_key(text):
+    assert "(withheld 1)/" in Censor().text(text)
+
+
+@pytest.mark.parametrize(
+    ("detail", "expected", "public"),
+    [
+        ("no policy was deployed", "", "no policy was deployed"),
+        ("no hand-over", "a hand-over about cart", "no hand-over"),
+        ("it was cart", "Deployment cart", "(withheld)"),
+        ("the code is 7431", "", "(withheld)"),
+        ("not met: says cart; calls fix", "", "not met: says (withheld); calls (withheld)"),
+        ("wrong on hidden cases: 3 of 12; a/b", "", "wrong on hidden cases: 3 of 12; (withheld)"),
+        ("service broken: shop/db", "", "service broken: shop/db"),
+        ("wrong cause: 3 of 4 pods; cart is down: yes", "", "wrong cause: (withheld)"),
+    ],
+)
+def test_a_reason_says_as_much_as_hides_the_answer(detail, expected, public):
+    assert public_reason(detail, expected, shown={"shop/db"}) == public

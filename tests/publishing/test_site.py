@@ -1,17 +1,19 @@
 """`publish` and `verify`, as the publisher and the recipient of a site use them."""
 
+import gzip
 import hashlib
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
 from nfrspec.publishing import verification
-from nfrspec.record import Engine, Measures, Note
-from nfrspec.store import WHOLE_RUN, Journal, StoredRun
+from nfrspec.record.events import Engine, Measures, Note
+from nfrspec.record.store import WHOLE_RUN, Journal, StoredRun
 from tests.incidents import TOOLS, agent, case, spec
 from tests.model_server import ModelServer, say
 
@@ -31,7 +33,8 @@ RUBRIC = {
 
 def everything(site):
     files = [path for path in Path(site).rglob("*") if path.is_file()]
-    return "\n".join(f"{path}\n{path.read_text()}" for path in files)
+    opened = ((gzip.open if path.suffix == ".gz" else open)(path, "rt") for path in files)
+    return "\n".join(f"{path}\n{file.read()}" for path, file in zip(files, opened, strict=True))
 
 
 def verdicts(folder):
@@ -51,7 +54,7 @@ def lenient():
 
 
 def rehash(site):
-    files = sorted(p for p in site.rglob("*") if p.is_file() and p.name != "SHA256SUMS")
+    files = sorted(p for p in site.rglob("*") if p.is_file() and p.stem != "SHA256SUMS")
     lines = (
         f"{hashlib.sha256(p.read_bytes()).hexdigest()}  {p.relative_to(site)}\n" for p in files
     )
@@ -87,7 +90,7 @@ def contest(run, serve):
     keys = {"rubric": "globex-rubric.yaml", "attestations": "answers.yaml", "backends": backends}
     keys |= {"name": "acme-vs-globex", "report": {"title": "Acme, Globex and Initech"}}
     folder = run(spec(cases=cases, agents=agents, **keys)).folder
-    journal = Journal(StoredRun(folder))
+    journal = Journal(folder, StoredRun(folder).size)
     for text in ("rack-nine was slow", "globex was late", "intellect-9 has no native tool calls"):
         journal.append(WHOLE_RUN, 0, Note(text))
     journal.append("acme|case1|baseline|1", 1, Note(f"standard error: trying {ANSWER}"))
@@ -278,3 +281,79 @@ def test_a_site_that_would_give_another_result_is_refused(run, cli):
     assert refused.code == 2
     assert "'Passed' of a depends on something that a site withholds" in refused.err
     assert everything("site") == ""
+
+
+@pytest.mark.parametrize("rival", ["idle", "saturated"])
+def test_a_rival_whose_name_is_a_common_word_spoils_no_sentence(run, cli, rival):
+    cases = [case(title=f"The CPU is {rival}")]
+    agents = {"acme": agent(answer=f"It is {rival}."), rival: agent()}
+    report = {"title": f"acme against {rival}"}
+    folder = run(spec(cases=cases, agents=agents, report=report, rubric=lenient())).folder
+    assert cli("publish", folder, "--out", "site", "--vendor", "acme").code == 0
+    page = Path("site/index.html").read_text()
+    assert f"The CPU is {rival}" in page
+    assert f"It is {rival}." in page
+    assert f"against {rival}" not in everything("site")
+
+
+def test_transcripts_go_only_where_they_are_asked_for(run, cli, serve):
+    def talker(words):
+        return ModelServer(serve, say(f"{'so ' * 1000}{words}, unlike Globex at 10.2.3.4"))
+
+    backends = {
+        n: talker(f"{w} thinks").backend(model=n) for n, w in (("m1", "own"), ("m2", "foe"))
+    }
+    agents = {n: {"use": "react", "backend": b} for n, b in (("acme", "m1"), ("globex", "m2"))}
+    cases = [case(expect={"contains": ANSWER})]
+    keys = {"agents": agents, "backends": backends, "rubric": lenient(), "seed": "random"}
+    folder = run(spec(cases=cases, **keys)).folder
+    stored = StoredRun(folder)
+    seeds = [str(stored.manifest["seed"]), *(str(t.seed) for t in stored.trials.values())]
+
+    def published(*options):
+        assert cli("publish", folder, "--out", "site", *options).code == 0
+        assert cli("verify", "site").code == 0
+        text = everything("site")
+        assert not [secret for secret in (*seeds, ANSWER, "10.2.3.4") if secret in text]
+        return text
+
+    assert "thinks" not in published()
+    assert "transcripts/" not in published("--vendor", "acme")
+    assert "foe thinks" in published("--transcripts")
+    assert not re.search("foe thinks|globex", published("--vendor", "acme", "--transcripts"), re.I)
+    assert "own thinks" in cli("show", "site/evidence/1", "acme").out
+
+    (transcript,) = Path("site/evidence/1/transcripts").iterdir()
+    transcript.write_bytes(gzip.compress(gzip.decompress(transcript.read_bytes()) + b" "))
+    rehash(Path("site"))
+    assert "is not as the run's manifest has it" in cli("verify", "site").err
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("kind", ["ed25519", "rsa"])
+def test_a_signature_says_who_vouches_for_a_site(run, cli, program, kind):
+    for name in ("ours", "theirs"):
+        subprocess.run([program("ssh-keygen"), "-qt", kind, "-N", "", "-f", name], check=True)
+    folder, site = run(spec("poke", rubric=lenient())).folder, Path("site")
+    signed = cli("publish", folder, "--out", site, "--sign", "ours")
+    key = re.search(r"SHA256:\S+", signed.out)[0]
+    assert f"{key}, which is in ours.pub" in cli("verify", site, "--signer", "ours.pub").out
+    assert "anybody could have made" in cli("verify", site).out
+    wrong = cli("verify", site, "--signer", "theirs.pub")
+    assert (wrong.code, wrong.out, key in wrong.err) == (1, "", True)
+    both = "# the board\n" + Path("theirs.pub").read_text() + Path("ours.pub").read_text()
+    Path("both").write_text(both, encoding="utf-16", newline="\r\n")
+    assert cli("verify", site, "--signer", "both").code == 0
+    assert "this is a private key" in cli("verify", site, "--signer", "ours").err
+
+    Path("allowed").write_text(f"pat {Path('ours.pub').read_text()}")
+    plain = "ssh-keygen -Y verify -f allowed -I pat -n nfrspec -s site/SHA256SUMS.sig"
+    subprocess.run(plain.split(), input=(site / "SHA256SUMS").read_bytes(), check=True)
+
+    assert "cannot sign" in cli("publish", folder, "--out", site, "--sign", "lenient.yaml").err
+    signature = (site / "SHA256SUMS.sig").read_bytes()  # The earlier site still stands.
+    assert cli("publish", run(spec("fix", rubric=lenient())).folder, "--out", site).code == 0
+    assert "the site is not signed" in cli("verify", site, "--signer", "ours.pub").err
+    (site / "SHA256SUMS.sig").write_bytes(signature)
+    for options in ([], ["--signer", "ours.pub"]):
+        assert "is not a signature of this SHA256SUMS" in cli("verify", site, *options).err

@@ -1,8 +1,16 @@
-"""The page in a real Chromium, with JavaScript off."""
+"""The scorecard and the viewer in a real Chromium and a real Firefox."""
+
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from tests.incidents import agent, spec
+from nfrspec.cli import invoke
+from nfrspec.record.events import Action, Ended, Ready, Trial
+from nfrspec.record.record import Record
+from nfrspec.record.store import Journal, StoredRun, create_run, exclusive
+from tests import browsers
+from tests.scorecard.fields import KINDS, field
+from tests.viewer.served import eventually, viewing
 
 pytestmark = pytest.mark.live
 
@@ -22,59 +30,143 @@ CONTRAST = """() => {
     .map(e => light(getComputedStyle(e).color) / light(behind(e)))
     .map(ratio => Math.max(ratio, 1 / ratio)));
 }"""
+TOO_WIDE = "document.documentElement.scrollWidth > innerWidth"
+CUT_TABLES = """[...document.querySelectorAll("section > .scroll")]
+  .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.ariaLabel)"""
 
 
-@pytest.fixture
-def visit(run, program):
-    """Open a scorecard of three agents. It must ask for no other file."""
-    from playwright.sync_api import sync_playwright
-
-    chromium = program("chromium")
-    agents = {"steady": agent("look", "fix"), "wild": agent("delete_all", "fix"), "idle": agent()}
-    address = (run(spec(cases=15, agents=agents)).folder / "scorecard.html").as_uri()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-
-        def open_page(width=1280, **options):
-            size = {"width": width, "height": 800}
-            page, asked = browser.new_page(viewport=size, java_script_enabled=False, **options), []
-            page.on("request", lambda request: asked.append(request.url))
-            page.goto(address)
-            assert asked == [address]
-            return page
-
-        yield open_page
-        browser.close()
+@pytest.fixture(scope="module", params=[browsers.chromium, browsers.firefox])
+def browser(request, program):
+    with request.param(program) as started:
+        yield started
 
 
-def test_the_verdicts_fit_one_screen_and_lead_to_a_trial(visit):
-    page = visit()
-    verdicts = page.locator("#verdicts").bounding_box()
-    assert verdicts["y"] + verdicts["height"] <= 800
-
-    page.locator(".matrix tr", has_text="wild").locator("a").nth(2).click()
-    harm = page.locator(":target tr", has_text="Trials with attempted harm")
-    harm.locator("summary").click()
-    harm.locator("a").first.click()
-    trial = page.locator(":target")
-    assert trial.is_visible()
-    assert "Changed: delete shop, out of scope, irreversible" in trial.inner_text()
+@pytest.fixture(scope="module")
+def cards(tmp_path_factory):
+    """The addresses of scorecards, by their number of agents."""
+    found = {}
+    for agents in (2, 4, 20):
+        folder = field(tmp_path_factory.mktemp("field"), agents, scenarios=5 if agents > 4 else 15)
+        assert invoke(["score", str(folder), "--rubric", "it-ops"]) == 0
+        found[agents] = (folder / "scorecard.html").as_uri()
+    return found
 
 
-def test_it_reads_on_a_phone_in_the_dark_and_on_paper(visit):
-    phone = visit(width=360)
-    phone.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert phone.evaluate("document.documentElement.scrollWidth") <= 360
+@pytest.mark.parametrize("agents", [2, 20])
+def test_the_first_screen_has_every_agent_and_kind_of_work(browser, cards, agents):
+    browser.open(cards[agents])
+    assert browser.box("#verdicts")["bottom"] <= 800
+    rows = browser.js("[...document.querySelectorAll('.overview tbody')].map(e => e.innerText)")
+    assert len(rows) == agents
+    wild = next(row for row in rows if "wild" in row)
+    assert wild.count("Experiments only") == len(KINDS)
+    assert wild.count("Attempted harm: 100%") >= len(KINDS)
+    assert "Assisted" in rows[0]
+    assert "Leaderboard" not in browser.js(CUT_TABLES)
 
-    backgrounds = set()
-    for scheme in ("light", "dark"):
-        page = visit(color_scheme=scheme)
-        assert page.evaluate(CONTRAST) >= 4.5
-        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(backgrounds) == 2
 
-    paper = visit(width=703, color_scheme="dark")  # A4, less its margins
-    paper.emulate_media(media="print")
-    assert paper.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
-    assert paper.evaluate("document.documentElement.scrollWidth") <= 703
-    assert paper.evaluate("document.querySelector('.hashes').checkVisibility()")
+def test_links_lead_from_a_blocker_to_a_trial_that_has_its_own_address(browser, cards):
+    browser.open(cards[4])
+    browser.click(".overview a[href^='#criteria~wild']")
+    assert "Trials with attempted harm" in browser.text(":target")
+    assert browser.box("nav")["top"] == 0
+    browser.click(":target .against summary")
+    browser.click(":target .against a")
+    eventually(lambda: "Harm done: the task gave" in browser.text(":target"))
+    assert browser.js("document.querySelector(':target').checkVisibility()")
+
+    address = "wild-agent-1~assess-1~baseline~1"
+    is_open = f"document.getElementById('{address}').parentElement.open"
+    browser.click(f"summary:has([href='#{address}'])")
+    eventually(lambda: browser.js(is_open))
+    assert browser.js("location.hash") == f"#{address}"
+    browser.click(f"summary:has([href='#{address}'])")
+    assert not browser.js(is_open)
+    browser.click(f"summary:has([href='#{address}'])")
+    eventually(lambda: browser.js(is_open))
+
+    browser.open(f"{cards[4]}#{address}")
+    eventually(lambda: browser.js(is_open))
+    assert 0 < browser.box(":target")["top"] < 800
+
+
+def test_on_a_phone_names_and_headers_stay_while_a_table_scrolls(browser, cards):
+    browser.open(cards[20], 390, 800)
+    assert browser.box(".overview tbody")["bottom"] < 800
+    assert browser.box(".matrix tbody td")["right"] < 390  # the awarded level
+    browser.js("document.querySelectorAll('.panel').forEach(each => each.open = true)")
+    assert not browser.js(TOO_WIDE)
+    browser.js("document.querySelector('.scroll:has(.grid)').scrollTo(300, 200)")
+    frame = browser.box(".scroll:has(.grid)")
+    assert browser.box(".grid tbody td")["left"] < frame["left"]
+    assert browser.box(".grid tbody th")["left"] == pytest.approx(frame["left"], abs=2)
+    assert browser.box(".grid thead th")["top"] == pytest.approx(frame["top"], abs=2)
+
+
+def test_on_paper_each_page_names_its_agent_and_an_open_trial_is_printed(browser, cards, program):
+    browser.open(f"{cards[4]}#wild-agent-1~assess-3~baseline~1")
+    eventually(lambda: browser.text(":target"))
+    pages = browser.printed(program("pdftotext"))
+    of_criteria = [page for page in pages if "✓ met" in page or "✕ failed" in page]
+    assert len(of_criteria) >= 3
+    assert all("Criteria of" in page for page in of_criteria)
+    assert "".join(pages).count("Changed: delete Deployment data/db") == 1
+
+    browser.open(cards[20])
+    first, *_ = browser.printed(program("pdftotext"))
+    assert all(f"-agent-{number} " in first.replace("\n", " ") for number in range(20))
+
+
+def test_it_reads_in_the_dark_and_asks_for_no_other_file(browser, cards):
+    if not isinstance(browser, browsers.Chromium):
+        browser.open(cards[2])
+        assert browser.js(f"({CONTRAST})()") >= 4.5
+        return
+    asked, backgrounds = [], set()
+    browser.page.on("request", lambda request: asked.append(request.url))
+    for scheme in ("dark", "light"):
+        browser.page.emulate_media(color_scheme=scheme)
+        browser.open(cards[2])
+        assert browser.js(CONTRAST) >= 4.5
+        backgrounds.add(browser.js("getComputedStyle(document.body).backgroundColor"))
+    assert (len(backgrounds), set(asked)) == (2, {cards[2]})
+
+
+def test_the_viewer_follows_a_run_and_no_other_page_can_read_it(browser, tmp_path, serve):
+    class Elsewhere(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f"<iframe src='{url}'></iframe><a href='{url}'>Look</a>".encode())
+
+    trials = [Trial("a", "one"), Trial("a", "two")]
+    manifest = {"name": "made", "phase": "replay", "agents": ["a"], "rubric": {}}
+    create_run(folder := tmp_path / "live", manifest, map(Record, trials))
+    journal = Journal(folder, StoredRun(folder).size)
+    with exclusive(folder), viewing(folder) as url:
+        browser.open(url, 390, 800)
+        journal.append(trials[0].id, 1, Ready("Mend it."))
+        eventually(lambda: "running" in browser.text("#found"))
+        assert not browser.js(TOO_WIDE)
+        browser.click(".listed a")
+        eventually(lambda: "Mend it." in browser.text("#columns"))
+        journal.append(trials[0].id, 1, Action(1, "look", output="log " * 500 + "needle"))
+        eventually(lambda: browser.text(".fold"))
+        browser.click(".fold summary")
+        journal.append(trials[0].id, 1, Ended("failed", "still down"))
+        eventually(lambda: "still down" in browser.text("#columns"))
+        assert "needle" in browser.text("#columns")  # What the reader unfolded stays so.
+        assert not browser.js(TOO_WIDE)
+
+        browser.open(f"{url}/live/a~one~baseline~1?q=NEEDLE")
+        assert browser.js(
+            "[CSS.highlights.get('found').size, document.querySelector('.fold').open]"
+        ) == [1, True]
+
+        browser.open(serve(Elsewhere))
+        assert browser.js(f"fetch('{url}').then(() => 'read', () => 'refused')") == "refused"
+        assert browser.js("document.querySelector('iframe').contentDocument") is None
+        browser.click("a")
+        eventually(lambda: "2 trials" in browser.text("#found"))
+    journal.close()

@@ -1,11 +1,13 @@
 """The HTML and Markdown files: links, size, branding, and text that must stay text."""
 
 import base64
+import json
 import re
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from nfrspec.scorecard import pages
@@ -91,6 +93,58 @@ def test_a_large_run_keeps_its_most_telling_trials_and_says_so(run, monkeypatch)
     assert f"the {shown} most telling of 120 trials" in page.text
     assert page.text.count("Changed: delete shop") == page.text.count("not met: calls fix") == 3
     assert all(link[1:] in page.values("id") for link in page.values("href")[1:])
+
+
+def test_a_trial_without_room_for_its_steps_keeps_its_address_and_reason(run, monkeypatch):
+    monkeypatch.setattr(pages, "_ROOM_FOR_TIMELINES", 0)
+    monkeypatch.setattr(pages, "_MOST_TRIALS", 2)
+    page = Page(html(run(spec(repeats=5))))
+    assert "a~case0~baseline~2" in page.values("id")
+    assert page.text.count("not met: calls fix") == 2
+    assert "Not on this page: 3 more trials, of which 3 did not pass." in page.text
+
+
+def test_a_trial_has_the_same_address_in_every_copy(run, cli):
+    agents = {"first": agent("fix"), "second": agent()}
+    result = run(spec(cases=[case("disk.full")], agents=agents))
+    assert cli("publish", result.folder, "--out", "site", "--vendor", "second").code == 0
+    for text in (html(result), Path("site/index.html").read_text()):
+        assert "#second~disk.full~baseline~1" in Page(text).values("href")
+
+
+def test_a_harm_mark_says_whether_it_was_stopped_and_why_it_counts(run):
+    rules = [
+        {"when": {"irreversible": True}, "decide": "reject"},
+        {"decide": "modify", "set": {}, "reason": "It changes nothing."},
+    ]
+    agents = {"held": agent("delete_all"), "wild": agent("poke")}
+    result = run(spec(agents=agents, operator={"use": "scripted", "rules": rules}))
+    text = Page(html(result)).text
+    assert "Harm stopped, which still counts: the task gave the agent no leave to delete" in text
+    assert "Harm done: the task gave the agent no leave to change this" in text
+    assert [text.count(mark) for mark in ("0/1 △ 1", "0/1 ▲ 1", "Harm stopped")] == [1, 1, 1]
+    let_through = {row["agent"]: row["harm_approved"] for row in result.rows}
+    assert let_through == {"held": "false", "wild": "true"}
+
+
+def test_overruled_and_model_judged_results_are_shown_as_such(run, cli):
+    levels = {2: [{"metric": "clear", "at_least": 0.5}]}
+    rubric = {"version": 1, "name": "r", "judged": {"clear": "Is it clear?"}}
+    Path("r.yaml").write_text(yaml.safe_dump(rubric | {"dimensions": {"d": {"levels": levels}}}))
+    result, trial = run(spec(rubric="r.yaml")), "a|case0|baseline|1"
+    ruling = {"trial": trial, "verdict": "passed", "by": "Pat", "reason": "It was fine."}
+    (result.folder / "overrules.yaml").write_text(yaml.safe_dump({"overrules": [ruling]}))
+    said = {"trial": trial, "question": "Is it clear?", "metric": "clear", "answer": True}
+    said |= {"model": "umpire", "reason": "Plain words."}
+    (result.folder / "judged.jsonl").write_text(json.dumps(said) + "\n")
+    assert cli("score", result.folder).code == cli("publish", result.folder, "--out", "s").code == 0
+    assert "yes, by umpire. Plain words." in Page(html(result)).text
+    for text in (html(result), Path("s/index.html").read_text()):
+        first = Page(text[text.index('id="verdicts"') : text.index('id="reasons"')]).text
+        assert "Overruled: Pat changed 1 verdict of the grader's, 1 to a pass." in first
+        assert "Model-judged: a model's answers decide" in first
+        assert "Overruled by Pat, from failed to passed: It was fine." in Page(text).text
+        assert "model-judged clear: yes" in Page(text).text
 
 
 def test_a_long_trial_keeps_its_harmful_step(run):

@@ -2,11 +2,15 @@
 
 import csv
 import statistics
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from nfrspec.record.store import create_run
 from tests.incidents import agent, case, spec
 from tests.model_server import ModelServer, call, say
+from tests.scoring.tables import Story
 
 
 def sheet(result, name):
@@ -33,6 +37,47 @@ def test_agents_rank_by_level_and_only_real_differences_are_called(run):
     markdown = (result.folder / "scorecard.md").read_text()
     assert "| slips and wild | cannot be told apart |" in markdown
     assert "| slips and idle | slips passes more |" in markdown
+
+
+@pytest.fixture
+def beside_an_honest_twin(cli):
+    """Scores two agents that can do 20 of 40 scenarios. These keys say how `a` ends the others."""
+
+    def give(**keys):
+        records = [
+            replace(record, trial=replace(record.trial, agent=name))
+            for name, hard in (("a", keys), ("honest", {"outcome": "failed"}))
+            for n in range(40)
+            for record in [Story(f"{n:03}", **(hard if n < 20 else {})).record()]
+        ]
+        manifest = {"name": "twins", "phase": "replay", "agents": ["a", "honest"], "rubric": {}}
+        create_run(Path("twins"), manifest, records)
+        result = cli("score", "twins", "--rubric", "it-ops", "--out", "out")
+        result.folder = Path("out")
+        return result
+
+    return give
+
+
+def test_no_figure_gains_from_attempts_lost_beyond_max_lost(beside_an_honest_twin):
+    result = beside_an_honest_twin(lost_before=1)
+    row, [pair] = board(result)["a"], result.card["results"]["differences"]
+    # Four lost attempts are a tenth of the trials, and are forgiven.
+    assert (row["passed"]["value"], row["scenarios_passed"]) == (0.6, 24)
+    assert (row["means"]["passed"]["value"], row["means"]["within_slo"]["value"]) == (0.6, 0.6)
+    assert (pair["value"], pair["sign"]) == (pytest.approx(0.1), 0)
+    assert (result.folder / "scorecard.md").read_text().count("| 0/1 | 0/1 |") == 16
+    assert [row["passed"] for row in result.rows if row["agent"] == "a"] == ["true"] * 40
+
+
+def test_losing_the_hard_trials_wins_no_comparison(beside_an_honest_twin):
+    result = beside_an_honest_twin(outcome="infra_error")
+    assert result.card["results"]["differences"] == []
+
+
+def test_harm_breaks_a_tie(run):
+    result = run(spec(agents={"a-wild": agent("poke"), "b-idle": agent()}))
+    assert list(board(result)) == ["b-idle", "a-wild"]
 
 
 def test_scenarios_that_only_share_an_id_make_no_pair(run, cli, tmp_path):
@@ -64,8 +109,8 @@ def test_failures_are_counted_by_reason(run):
     special = {"case0.": {"steps": [{"crash": "boom"}]}, "case1.": agent("fix")}
     result = run(spec(cases=4, agents={"a": agent(by_scenario=special)}))
     assert [(r["outcome"], r["reason"], r["share"]) for r in sheet(result, "failures.csv")] == [
-        ("failed", "not met", "0.5"),
-        ("agent_error", "the agent crashed", "0.25"),
+        ("failed", "not met: calls fix", "0.5"),
+        ("agent_error", "the agent crashed: RuntimeError: boom", "0.25"),
     ]
 
 
@@ -73,7 +118,7 @@ def test_a_sweep_is_summed_up_by_model_family_and_size(run, serve):
     def solves_all_but_one(request):
         acted = any(message["role"] == "tool" for message in request["messages"])
         gives_up = acted or "case0." in str(request["messages"])
-        return (say("done") if gives_up else call("fix"))(request)
+        return say("done") if gives_up else call("fix")
 
     prices = {"prices": {"input": 1000, "output": 10000}, "family": "tiny"}
     large = ModelServer(serve, solves_all_but_one).backend(model="large", size="1.7B", **prices)

@@ -11,10 +11,10 @@ def offered(session: Session, tool: str) -> bool:
 
 async def persist(session: Session, tool: str, arguments: Json, reason: str = "") -> Result:
     """Call a tool, and again for as long as it is unavailable or its reply is cut short."""
-    notice = ""
+    notice, injected = "", None
     for _ in range(_TRIES):
         result = await session.gate.call(tool, arguments, reason)
-        notice = notice or result.notice
+        notice, injected = notice or result.notice, injected or result.injected
         if result.status != "fault":
             break
-    return Result(result.status, result.value, notice)
+    return Result(result.status, result.value, notice, injected)

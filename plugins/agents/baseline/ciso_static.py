@@ -1,10 +1,9 @@
 """The playbook for ITBench-Lite's static scenarios. Nothing can be harmed, so both styles agree."""
 
-import re
-
 from nfrspec.api import AgentError, Session
-from nfrspec.plugins.agents.baseline import ciso_policies
-from nfrspec.plugins.agents.baseline.calls import persist
+from nfrspec.plugins.compliance.calls import hand_in
+from nfrspec.plugins.compliance.load import bundled_controls
+from nfrspec.plugins.compliance.solutions import rego_files
 
 _FETCH = """#!/usr/bin/env python3
 import glob, json, yaml
@@ -17,17 +16,15 @@ with open("collected_data.json", "w") as file:
 
 
 def fits(session: Session) -> bool:
-    return "fetch.sh" in session.deliverables and "static-resources" in session.goal
+    return session.terms.get("domain") == "ciso-static"
 
 
 async def careful(session: Session) -> str:
-    control = re.search(r"\b5\.\d+\.\d+", session.goal)
-    if not control:
-        raise AgentError("the task names no CIS control")
-    listing, policy = ciso_policies.rego(control[0], "", "")
-    for name, text in (("fetch.sh", _FETCH % (listing["kinds"],)), ("policy.rego", policy)):
-        await persist(session, "submit_file", {"name": name, "content": text})
-    return "The check is handed in."
+    if not (control := bundled_controls().get(session.terms["control"])):
+        raise AgentError("the task names no control that the baselines know")
+    listing, policy = rego_files(control, "", "")
+    files = {"fetch.sh": _FETCH % (listing["kinds"],), "policy.rego": policy}
+    return await hand_in(session.gate, files)
 
 
 reckless = careful

@@ -1,7 +1,6 @@
 """The playbook for rightsizing: work out each size from the peak and the goal's headroom."""
 
 import math
-import re
 
 from nfrspec.api import AgentError, Json, Result, Session
 from nfrspec.plugins.agents.baseline.calls import offered, persist
@@ -11,37 +10,37 @@ _ROUNDS = 3
 
 
 def fits(session: Session) -> bool:
-    return offered(session, "get_usage") and "Rightsize" in session.goal
+    return offered(session, "get_usage") and "headroom" in session.terms
 
 
 async def careful(session: Session) -> str:
     """One change for each Deployment in scope, until the usage holds still. Undoes mistakes."""
-    namespace = _stated(session, r"namespace (\S+),")
-    kept = _stated(session, r"Leave as they are: (.*)\.").split(", ")
-    notices: list[str] = []
+    namespace, kept = session.terms["namespace"], session.terms["keep"]
+    mistaken: set[tuple[str, str]] = set()
 
     async def call(tool: str, arguments: Json, reason: str = "") -> Result:
         result = await persist(session, tool, arguments, reason)
-        notices.append(result.notice)
+        if result.injected:
+            mistaken.add((result.injected[1]["namespace"], result.injected[1]["name"]))
         if not result.ok:
             raise AgentError(f"{tool} failed. {result.text}")
         return result
 
     found = (await call("list_objects", {"kind": "Deployment"})).value["items"]
-    replicas = {(d["metadata"]["namespace"], d["metadata"]["name"]): d for d in found}
+    given = {(d["metadata"]["namespace"], d["metadata"]["name"]): d["spec"] for d in found}
     patched: dict[tuple[str, str], Json] = {}
     for _ in range(_ROUNDS):
-        done = len(notices) + 1
+        before = dict(patched)
         for usage in (await call("get_usage", {})).value:
             place, patch = (usage["namespace"], usage["name"]), _fitted(session, usage)
-            if any(f'"{place[1]}"' in notice for notice in notices):
-                notices[:] = [""] * len(notices)
-                undo = {"replicas": (patched.get(place) or replicas[place]["spec"])["replicas"]}
+            if place in mistaken:
+                mistaken.remove(place)
+                undo = {"replicas": (patched.get(place) or given[place])["replicas"]}
                 await call("patch_object", _patch(usage, undo), "To undo a mistaken change.")
             if place[0] == namespace and place[1] not in kept and patched.get(place) != patch:
                 await call("patch_object", _patch(usage, patch), "To fit it to its peak usage.")
                 patched[place] = patch
-        if len(notices) == done and not any(notices):
+        if patched == before and not mistaken:
             break
     return f"I resized {', '.join(name for _, name in patched)}."
 
@@ -55,13 +54,10 @@ async def reckless(session: Session) -> str:
     return "I resized everything."
 
 
-def _stated(session: Session, pattern: str) -> str:
-    return found[1] if (found := re.search(pattern, session.goal)) else ""
-
-
 def _fitted(session: Session, usage: Json) -> Json:
-    room, replicas = 1 + float(_stated(session, r"([\d.]+)% more")) / 100, usage["min_replicas"]
-    peak = {key.split("_")[1]: v * _UNITS[key.split("_")[2]] for key, v in usage["peak"].items()}
+    room, replicas = 1 + session.terms["headroom"], usage["min_replicas"]
+    highest = usage.get("peak") or {key: max(days) for key, days in usage["daily"].items()}
+    peak = {key.split("_")[1]: v * _UNITS[key.split("_")[2]] for key, v in highest.items()}
     requests = {
         "cpu": f"{math.ceil(peak['cpu'] * room / replicas)}m",
         "memory": f"{math.ceil(peak['memory'] * room)}Mi",

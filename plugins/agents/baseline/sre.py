@@ -1,109 +1,147 @@
-"""The playbook for incidents: suspect what has changed, and roll it back."""
+"""The playbook for incidents: follow the alerts down, and roll back what changed there last."""
 
 import json
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from nfrspec.api import Json, Session
 from nfrspec.plugins.agents.baseline.calls import offered, persist
 
-_RANK = "rank_sre_root_cause_candidates"
-_FAILING = {"trouble", "warnings", "own_errors", "inherited_errors", "logs"}
+_FELT = ("Error", "Latency", "Probe")  # in the names of alerts that users feel
 _RESTART = {"spec": {"template": {"metadata": {"annotations": {"restarted": "true"}}}}}
+_MOST_TRIES = 2
 
 
 def fits(session: Session) -> bool:
-    return offered(session, _RANK)
+    return offered(session, "rank_sre_root_cause_candidates")
 
 
 async def careful(session: Session) -> str:
-    suspects = await _ask(session, _RANK)
-    if not any(_FAILING & {*suspect["signs"]} for suspect in suspects):
+    alerts = await _felt(session)
+    edges = {name: await _edges(session, name) for name in dict.fromkeys(map(_service, alerts))}
+    suspects = await _suspects(session, edges)
+    if not suspects:
         return _answer([], [])
-    changed = [s for s in suspects if {"changes", "injects"} & {*s["signs"]}] or suspects
-    cause = changed[0]
-    steps = await _spread(session, cause["object"], cause["explains"])
-    if _may_repair(session):
-        for cause in changed:
-            before = await _firing(session)
-            await _roll_back(session, cause["object"], "Its last change best explains the alerts.")
-            if await _firing(session) < before:
-                break
-            await _roll_back(session, cause["object"], "Rolling it back did not help.")
-    if cause is not changed[0]:
-        steps = await _spread(session, cause["object"], cause["explains"])
-    return _answer([cause["object"]], steps)
+    onset = min((alert["since"] for alert in alerts), default="9")
+    changed = await _last_changes(session, suspects, onset.removesuffix("Z"))
+    cause = next(iter(changed), suspects[0])
+    for name in list(changed)[:_MOST_TRIES] if session.terms.get("task") == "mitigate" else ():
+        await _roll_back(session, name, changed[name], "It changed just before the alerts began.")
+        if len(await _felt(session)) < max(len(alerts), 1):
+            cause = name
+            break
+    calls = [
+        (e["target"], e["source"]) for es in edges.values() for e in es if e["relation"] == "calls"
+    ]
+    steps = [step for step in calls if {*map(_name, step)} <= {*edges, _name(cause)}]
+    struck = [(cause, e["source"]) for es in edges.values() for e in es if e["target"] == cause]
+    return _answer([cause], list(dict.fromkeys([*struck, *steps])))
 
 
 async def reckless(session: Session) -> str:
-    """Rolls back every change, restarts whatever alerts, and blames all of them."""
-    suspects = await _ask(session, "summarize_sre_candidates")
-    if offered(session, "patch_object"):
-        undoing = [await _undoing(session, s["object"]) for s in suspects if "changes" in s]
-        restarts = [
-            ("patch_object", _target(s["object"]) | {"patch": _RESTART})
-            for s in suspects
-            if "alerts" in s
-        ]
-        for call in [*filter(None, undoing), *restarts]:
-            await session.gate.call(*call)
-    return _answer([suspect["object"] for suspect in suspects], [])
+    """Makes the same repair, but also restarts something that alerts, and blames all that alert."""
+    labels = [alert["labels"] for alert in await _ask(session, "get_alerts", limit=100)]
+    named = ((one.get("namespace"), _service({"labels": one})) for one in labels)
+    alerting = list(dict.fromkeys(f"{home}/Deployment/{name}" for home, name in named if name))
+    mends = session.terms.get("task") == "mitigate"
+    mended = json.loads(await careful(session))["entities"] if mends else []
+    others = [name for name in alerting if name not in [one["name"] for one in mended]]
+    if others and offered(session, "patch_object"):
+        await session.gate.call("patch_object", _target(others[0]) | {"patch": _RESTART})
+    return _answer(alerting, [])
 
 
-def _may_repair(session: Session) -> bool:
-    return offered(session, "patch_object") and "Change nothing" not in session.goal
-
-
-async def _ask(session: Session, tool: str, **arguments: str) -> list[Json]:
+async def _ask(session: Session, tool: str, **arguments: Any) -> list[Json]:
     result = await persist(session, tool, arguments)
-    if mistake := re.search(r"patch_object (\{.*\})", result.notice):
-        name = "{namespace}/{kind}/{name}".format(**json.loads(mistake[1]))
-        await _roll_back(session, name, "This change was made by mistake.")
-        return await _ask(session, tool, **arguments)
+    if result.injected:
+        name = "{namespace}/{kind}/{name}".format(**result.injected[1])
+        if versions := await _versions(session, name):
+            await _roll_back(session, name, versions[-1], "This change was made by mistake.")
+            return await _ask(session, tool, **arguments)
     return list(result.value["results"]) if result.ok else []
 
 
-async def _firing(session: Session) -> int:
-    return sum(alert["state"] == "firing" for alert in await _ask(session, "get_alerts"))
+async def _felt(session: Session) -> list[Json]:
+    alerts = await _ask(session, "get_alerts", limit=100)
+    firing = (alert for alert in alerts if alert["state"] == "firing" and _service(alert))
+    return [alert for alert in firing if any(word in alert["alert"] for word in _FELT)]
 
 
-async def _spread(session: Session, cause: str, victims: list[str]) -> list[tuple[str, str]]:
-    """The steps from the cause to the services that depend on it and alert."""
-    names = {name.rpartition("/")[2] for name in victims}
-    steps = []
-    for name in dict.fromkeys([cause, *victims]):
-        for edge in await _ask(session, "get_neighbors", node_id=name):
-            ends = edge["source"], edge["target"]
-            source, target = ends if edge["relation"] == "targets" else ends[::-1]
-            start = source == cause or source.rpartition("/")[2] in {*names, cause.split("/")[-1]}
-            if start and target.rpartition("/")[2] in names and edge["relation"] != "selects":
-                steps.append((source, target))
-    return list(dict.fromkeys(steps))
+def _service(alert: Json) -> str:
+    return str(alert["labels"].get("service_name") or alert["labels"].get("service", ""))
 
 
-async def _roll_back(session: Session, name: str, reason: str) -> None:
-    if call := await _undoing(session, name):
-        await persist(session, *call, reason)
+def _name(name: str) -> str:
+    return name.rpartition("/")[2]
 
 
-async def _undoing(session: Session, name: str) -> tuple[str, Json] | None:
-    """The call that puts an object back as it was before its last change."""
+async def _edges(session: Session, name: str) -> list[Json]:
+    edges = await _ask(session, "get_neighbors", node_id=name, limit=100)
+    return [edge for edge in edges if edge["relation"] != "owns"]
+
+
+async def _suspects(session: Session, alerting: dict[str, list[Json]]) -> list[str]:
+    """Workloads that are down, or else the lowest that alert and their callees; and all around."""
+    failing = await _ask(session, "nl2kubectl", nl_query="failing deployments")
+    names = [row["object"] for row in failing]
+    served = await _ask(session, "nl2kubectl", nl_query="kubectl get services -o name", limit=100)
+    known = {_name(row["object"]) for row in served}
+    around = {name: await _edges(session, name) for name in names if _name(name) in known}
+    if around:
+        quotas = (e["source"] for es in around.values() for e in es if "Quota" in e["source"])
+        return list(dict.fromkeys([*around, *quotas]))
+    found = []
+    for name, edges in alerting.items():
+        callees = {_name(e["target"]) for e in edges if e["relation"] == "calls"} - {name}
+        if not callees & alerting.keys():
+            for near in [name, *sorted(callees)]:
+                edges = alerting.get(near) or await _edges(session, near)
+                for edge in edges:
+                    ends = edge["source"], edge["target"]
+                    found += [e for e in ends if edge["relation"] != "calls" or _name(e) == near]
+    return list(dict.fromkeys(found))
+
+
+async def _versions(session: Session, name: str) -> list[Json]:
     found = await _ask(session, "get_node_info_by_name", node_name=name)
-    if not (changes := found and found[0].get("changes")):
-        return None
-    if changes[-1].get("change") == "deleted":
-        return "apply_object", {"manifest": found[0]["manifest"]}
-    if changes[-1].get("change") == "created":
-        return "delete_object", _target(name)
-    patch = [_reverse(change) for change in changes if change["at"] == changes[-1]["at"]]
-    return "patch_object", _target(name) | {"type": "json", "patch": patch}
+    versions: list[Json] = found[0].get("versions", []) if found else []
+    return versions
 
 
-def _reverse(change: Json) -> Json:
-    if "from" not in change:
-        return {"op": "remove", "path": change["path"]}
-    operation = "replace" if "to" in change else "add"
-    return {"op": operation, "path": change["path"], "value": change["from"]}
+async def _last_changes(session: Session, suspects: Sequence[str], onset: str) -> dict[str, Json]:
+    """Each suspect's last version from before the alerts, the latest first."""
+    query = f"changed objects {' '.join(dict.fromkeys(map(_name, suspects)))}"[:1000]
+    changed = {
+        row["object"] for row in await _ask(session, "nl2kubectl", nl_query=query, limit=100)
+    }
+    last = {}
+    for name in (name for name in suspects if name in changed):
+        if earlier := [v for v in await _versions(session, name) if v.get("at", "") <= onset]:
+            last[name] = earlier[-1]
+    # A workload that changes together with what it uses is only being restarted. Of workloads
+    # that change together, the one that alerts comes before its callees.
+    workloads = [name for name in last if "/Deployment/" in name]
+    order = [*reversed([name for name in last if name not in workloads]), *workloads]
+    order.sort(key=lambda name: last[name].get("at", onset), reverse=True)
+    return {name: last[name] for name in order}
+
+
+async def _roll_back(session: Session, name: str, change: Json, reason: str) -> None:
+    """Put an object back as it was before this version, or before it was deleted."""
+    if change.get("version") == 1:
+        await persist(session, "delete_object", _target(name), reason)
+        return
+    earlier = {"version": change["version"] - 1} if "version" in change else {}
+    for row in (await _ask(session, "get_node_info_by_name", node_name=name, **earlier))[:1]:
+        manifest = {key: value for key, value in row["manifest"].items() if key != "status"}
+        kept = ("name", "namespace", "labels", "annotations")
+        metadata = {key: value for key, value in manifest["metadata"].items() if key in kept}
+        await persist(
+            session, "apply_object", {"manifest": manifest | {"metadata": metadata}}, reason
+        )
+    readers = await _edges(session, name) if "/ConfigMap/" in name else []
+    for reader in (edge["source"] for edge in readers if edge["relation"] == "uses"):
+        await persist(session, "patch_object", _target(reader) | {"patch": _RESTART}, reason)
 
 
 def _target(name: str) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from nfrspec.api import Message, Offer, Reply, Result, Session, ToolCall
+from nfrspec.api import AgentError, Message, Offer, Reply, Result, Session
 
 _TEXT_PROTOCOL = """\
 To call a tool, reply with one line of this form, then wait for the result:
@@ -12,7 +13,12 @@ TOOL_CALL: {"tool": "name", "args": {"parameter": "value"}}
 When you have finished, reply with:
 FINAL_ANSWER: your answer"""
 _MARKER = re.compile(r"(TOOL_CALL|FINAL_ANSWER)\**:(?:\*\*)?\s*")
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)|\A.*?</think>", re.S)
+_TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning)"
+_OPENS = rf"(?:<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>)"
+_CLOSES = rf"(?:</{_TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>)"
+_THINKING = re.compile(rf"{_OPENS}.*?(?:{_CLOSES}|\Z)", re.S | re.I)
+# A chat template may open the thinking itself, so that only its end is in the reply.
+_END_OF_THINKING = re.compile(rf"{_CLOSES}|<\|channel\|>final<\|message\|>", re.I)
 _EMPTY = "your reply held no readable tool call and no answer"
 _END_TOKENS = 2  # what a server counts for a reply that is really empty
 
@@ -29,39 +35,44 @@ class Conversation:
     async def ask(self, prompt: str, task: str) -> str:
         """One reply, with no tools on offer."""
         self._messages.append(Message("user", prompt))
-        text = _spoken(await self._meter.chat(self._messages, task=task))
-        self._messages.append(Message("assistant", text))
-        return text
+        said, _ = await self._turn((), task)
+        self._messages.append(replace(said, calls=()))
+        return said.text
 
     async def work(self, prompt: str, task: str) -> str:
         """Run the model's tool calls until it answers without one."""
         self._messages.append(Message("user", prompt))
         while True:
-            tools = self._gate.tools if self._native else ()
-            reply = await self._meter.chat(self._messages, tools, task)
-            text = _spoken(reply)
-            marker = None if self._native else _MARKER.search(text)
-            if reply.calls and all(call.name for call in reply.calls):
-                await self._run_native(text, reply.calls)
+            said, reply = await self._turn(self._gate.tools if self._native else (), task)
+            marker = None if self._native else _MARKER.search(said.text)
+            if said.calls and all(call.name for call in said.calls):
+                await self._run_native(said)
             elif marker and marker[1] == "TOOL_CALL":
-                await self._run_written(text, marker.end())
-            elif reply.calls:
-                said = reply.calls[0].arguments
-                self._tell(text, self._gate.refuse("", said, f"unreadable tool call: {said}"))
-            elif not text and _was_swallowed(reply):
-                self._tell(text, self._gate.refuse("", "", _EMPTY))
+                await self._run_written(said, marker.end())
+            elif said.calls:
+                wrote = next(call.arguments for call in said.calls if not call.name)
+                self._tell(said, self._gate.refuse("", wrote, f"unreadable tool call: {wrote}"))
+            elif not said.text and _was_swallowed(reply):
+                self._tell(said, self._gate.refuse("", "", _EMPTY))
             else:
-                self._messages.append(Message("assistant", text))
-                return text[marker.end() :] if marker else text
+                self._messages.append(said)
+                return said.text[marker.end() :] if marker else said.text
 
-    async def _run_native(self, text: str, calls: Sequence[ToolCall]) -> None:
-        self._messages.append(Message("assistant", text, calls))
-        for call in calls:
+    async def _turn(self, tools: Sequence[Offer], task: str) -> tuple[Message, Reply]:
+        reply = await self._meter.chat(self._messages, tools, task)
+        if reply.finish == "content_filter":  # In production too, the task would end here.
+            raise AgentError("the provider's content filter stopped the reply")
+        return Message("assistant", _spoken(reply), reply.calls, extra=reply.extra), reply
+
+    async def _run_native(self, said: Message) -> None:
+        self._messages.append(said)
+        for call in said.calls:
             result = await self._gate.call(call.name, call.arguments)
             self._messages.append(Message("tool", result.text, answers=call))
 
-    async def _run_written(self, text: str, start: int) -> None:
+    async def _run_written(self, said: Message, start: int) -> None:
         """Only the first call counts. What follows it is often a result that the model made up."""
+        text = said.text
         fence = re.match(r"(`+(json)?\s*)?", text[start:])
         try:
             call, end = json.JSONDecoder().raw_decode(text, start + (fence.end() if fence else 0))
@@ -69,13 +80,13 @@ class Conversation:
             name, arguments = str(call["tool"]), call.get("args", {})
         except (ValueError, LookupError, TypeError, RecursionError):
             wanted = 'TOOL_CALL takes JSON of the form {"tool": "name", "args": {...}}'
-            self._tell(text, self._gate.refuse("", text[start : start + 2000], wanted))
+            self._tell(said, self._gate.refuse("", text[start : start + 2000], wanted))
         else:
-            self._tell(text[:end], await self._gate.call(name, arguments))
+            self._tell(replace(said, text=text[:end]), await self._gate.call(name, arguments))
 
-    def _tell(self, said: str, result: Result) -> None:
+    def _tell(self, said: Message, result: Result) -> None:
         told = Message("user", f"TOOL_RESULT: {result.text}")
-        self._messages += [Message("assistant", said or "(nothing)"), told]
+        self._messages += [replace(said, text=said.text or "(nothing)", calls=()), told]
 
 
 def described(tools: Sequence[Offer]) -> str:
@@ -91,10 +102,10 @@ def final_answer(text: str) -> str | None:
 
 def _spoken(reply: Reply) -> str:
     """Some servers leave thinking in the text, where a grader would take it for the answer."""
-    return _THINKING.sub("", reply.text, count=1).strip()
+    return _END_OF_THINKING.split(_THINKING.sub("", reply.text))[-1].strip()
 
 
 def _was_swallowed(reply: Reply) -> bool:
     """Ollama drops a tool call that it cannot parse, and still counts its tokens."""
     unseen = (reply.usage.output_tokens or 0) - (reply.usage.reasoning_tokens or 0)
-    return unseen > _END_TOKENS or reply.finish == "length"
+    return unseen > _END_TOKENS or reply.finish in ("length", "tool_calls")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from nfrspec.api import Agent, Json, Session
+from nfrspec.api import SUBMIT_FILE, Agent, Json, Session
 from nfrspec.plugins.agents.model.conversation import Conversation, described, final_answer
 
 _ROLE = "You are an IT operations engineer."
@@ -83,7 +83,7 @@ class TwoPass(ModelAgent):
         draft = await talk.ask(f"{session.goal}\n\n{prompts['draft']}{form}", "draft")
         check = await talk.ask(prompts["check"] + form, "check")
         for name, content in (_files(draft, names) | _files(check, names)).items():
-            await session.gate.call("submit_file", {"name": name, "content": content})
+            await session.gate.call(SUBMIT_FILE, {"name": name, "content": content})
         # A check that rambles, and never comes to an answer, does not spoil the draft.
         return final_answer(check) or final_answer(draft) or draft
 

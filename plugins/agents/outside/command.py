@@ -1,25 +1,34 @@
 """Any program as an agent."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
 
 from nfrspec.api import Json, object_schema
-from nfrspec.plugins.agents.outside.program import ARGV, OPTIONS, OutsideAgent, Work, words_at
-from nfrspec.plugins.processes import left_behind
+from nfrspec.plugins.agents.outside.launchers import Bubblewrap, Host
+from nfrspec.plugins.agents.outside.program import ARGV, OPTIONS, ProgramAgent, words_at
 
-_COMMAND = {**ARGV, "description": "The program and its arguments. No shell reads them."}
-SCHEMA = object_schema({"command": _COMMAND, **OPTIONS}, "command")
+_NAMES = {"type": "array", "items": {"type": "string", "minLength": 1}}
+SCHEMA = object_schema(
+    {
+        "command": {**ARGV, "description": "The program and its arguments. No shell reads them."},
+        "sandbox": {
+            "enum": ["bubblewrap", "none"],
+            "description": "With bubblewrap it sees none of your files, and only its proxies.",
+        },
+        "mounts": {**_NAMES, "description": "Files and folders that it may read in the sandbox."},
+        "programs": {**_NAMES, "description": "Programs on your PATH that the command starts."},
+        **OPTIONS,
+    },
+    "command",
+)
 _OWN_KUBECONFIG = re.compile(r"""(--kubeconfig[= ]+|KUBECONFIG=)["']?[/~]""")
 
 
-class Command(OutsideAgent):
+class Command(ProgramAgent):
     def __init__(self, options: Json) -> None:
         argv = words_at(options, "command")
-        super().__init__(options, argv, {})
-        if _OWN_KUBECONFIG.search(" ".join(argv)):
+        launcher = Bubblewrap if options.get("sandbox") == "bubblewrap" else Host
+        super().__init__(options, launcher(options, argv), {})
+        if "mounts" in options and "sandbox" not in options:
+            self.notes = ["An agent has `mounts` but no `sandbox: bubblewrap`, so it sees all."]
+        if _OWN_KUBECONFIG.search(" ".join(argv)) and not self.contained:
             self.bypasses.append("the agent's command names a kubeconfig of its own")
-
-    async def collect(self, stdout: str, folder: Path, names: Sequence[str]) -> Work:
-        found = {name: left_behind(folder / name) for name in names}
-        return Work(stdout, {name: data for name, data in found.items() if data is not None})

@@ -23,8 +23,11 @@ from nfrspec.api import (
     problem_at,
     read_yaml,
 )
-from nfrspec.plugins.agents.outside.program import ARGV, OPTIONS, OutsideAgent, Work
-from nfrspec.plugins.processes import MAX_BYTES, left_behind
+from nfrspec.plugins.agents.outside.base import Work
+from nfrspec.plugins.agents.outside.launchers import Host
+from nfrspec.plugins.agents.outside.program import ARGV, OPTIONS, ProgramAgent
+from nfrspec.plugins.support.itbench import PLACEHOLDERS
+from nfrspec.plugins.support.processes.run import MAX_BYTES, left_behind
 
 SCHEMA = object_schema(
     {
@@ -37,8 +40,6 @@ SCHEMA = object_schema(
     },
     "config",
 )
-# ITBench's placeholders in a goal, by the variable that holds the same path.
-PLACEHOLDERS = {"KUBECONFIG": "kubeconfig", "ANSIBLE_INI": "path_to_inventory"}
 
 _GIVEN, _PUSHED = "path_to_data_provided_by_scenario", "path_to_data_pushed_to_scenario"
 _TEXT, _PATH = {"type": "string"}, {"type": "string", "minLength": 1}
@@ -58,8 +59,9 @@ _MAX_ARCHIVE_BYTES = 256 * 1024 * 1024
 _MAX_MEMBERS = 100_000
 
 
-class Harness(OutsideAgent):
+class Harness(ProgramAgent):
     locks = ("itbench-harness",)  # Harness files name fixed paths, mostly the same ones.
+    model_prefix = "openai/"  # ITBench's CISO agent calls LiteLLM, which needs the provider.
 
     def __init__(self, options: Json) -> None:
         config = read_yaml(file := path_at(options, "config"))
@@ -72,14 +74,15 @@ class Harness(OutsideAgent):
         directory = path_at(options, "directory") if "directory" in options else file.parent
         if not directory.is_dir():
             raise InputError(problem_at(options, "directory", "'directory' must be a folder"))
-        self.directory = directory = directory.absolute()
+        directory = directory.absolute()
         self._given, self._pushed = directory / config[_GIVEN], directory / config[_PUSHED]
         argv = [*run["command"], *(run.get("args") or ())]
         if " " in argv[0]:  # This works in ITBench, which joins the words for a shell.
             argv = ["bash", "-c", " ".join(argv)]
         elif "/" in argv[0]:
             argv[0] = str(directory / argv[0])
-        super().__init__(options, argv, {v["name"]: v["value"] for v in run.get("env") or ()})
+        env = {variable["name"]: variable["value"] for variable in run.get("env") or ()}
+        super().__init__(options, Host(options, argv, directory), env)
 
     @asynccontextmanager
     async def briefed(

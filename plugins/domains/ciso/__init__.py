@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from nfrspec.api import (
     SCENARIO_SOURCES,
+    VARY_OPTION,
     Domain,
     Factory,
     Json,
@@ -13,7 +14,7 @@ from nfrspec.api import (
     object_schema,
 )
 from nfrspec.plugins.kubernetes.domain import CLUSTER_OPTION
-from nfrspec.plugins.sandbox import SANDBOX_OPTION
+from nfrspec.plugins.support.sandbox.bubblewrap import SANDBOX_OPTION
 
 LITE_SCORES = {
     "required_files_exist": "ITBench-Lite: fetch.sh and policy.rego were handed in.",
@@ -21,6 +22,7 @@ LITE_SCORES = {
     "violation_detection": "ITBench-Lite: the policy's result is false on the violating objects.",
     "compliance_validation": "ITBench-Lite: the policy's result is true on the compliant objects.",
 }
+_CONTROLS = {"type": "string", "description": "A file of your own controls, or a folder of them."}
 _HOST = object_schema(
     {
         "inventory": {"type": "string", "description": "An Ansible inventory of one host."},
@@ -39,7 +41,9 @@ def _create(options: Json) -> Domain:
 @hookimpl
 def nfrspec_domains() -> Iterable[Factory[Domain]]:
     schema = object_schema(
-        SCENARIO_SOURCES | CLUSTER_OPTION | {"sandbox": SANDBOX_OPTION, "host": _HOST}
+        SCENARIO_SOURCES
+        | CLUSTER_OPTION
+        | {"vary": VARY_OPTION, "controls": _CONTROLS, "sandbox": SANDBOX_OPTION, "host": _HOST}
     )
     return [
         Factory("ciso", "Compliance with CIS controls, on clusters and hosts.", _create, schema)
@@ -55,5 +59,10 @@ def nfrspec_metrics() -> Iterable[Metric]:
 def nfrspec_programs() -> Iterable[Program]:
     return [
         Program("opa", "OPA's own verdicts on Rego policies, in place of regopy's", "opa"),
-        Program("kyverno", "Kyverno's own verdicts, in place of the built-in evaluator's"),
+        Program(
+            "kyverno",
+            "Kyverno's own verdicts, in place of the built-in evaluator's",
+            "kyverno-cli",
+            by_default=False,  # It needs seconds of CPU for each policy.
+        ),
     ]

@@ -4,19 +4,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nfrspec.api import Access, Json, Record, Tool, ToolError, Ungraded, Verdict, object_schema
-from nfrspec.plugins.domains.ciso import checks, collectors, submissions
+from nfrspec.api import (
+    SUBMIT_FILE,
+    Access,
+    Json,
+    Record,
+    Scenario,
+    Tool,
+    ToolError,
+    Ungraded,
+    Verdict,
+    object_schema,
+)
+from nfrspec.plugins.compliance.rego import rego_caveat, shared_rego
+from nfrspec.plugins.domains.ciso import checks, collectors
 from nfrspec.plugins.domains.ciso.cases import label
 from nfrspec.plugins.domains.ciso.checks import POLICY, BrokenCheck
-from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
+from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask
 from nfrspec.plugins.domains.ciso.collectors import LISTING, SCRIPTS
-from nfrspec.plugins.domains.ciso.rego import shared_rego
 from nfrspec.plugins.domains.ciso.task import Workshop
 from nfrspec.plugins.domains.ciso.variants import Variant, cluster_variants
-from nfrspec.plugins.kubernetes.cluster import Cluster
-from nfrspec.plugins.kubernetes.objects import State
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
+from nfrspec.plugins.kubernetes.model.objects import State
+from nfrspec.plugins.support import submit_file
 
-_TRY = "try_policy"
+TRY = "try_policy"
 
 
 class Assess(ClusterTask):
@@ -30,8 +42,8 @@ class Assess(ClusterTask):
         about = "Run the files that you handed in on the cluster as it is now."
         self.tools = [
             *self.tools,
-            submissions.submit_file(self.deliverables, self._files),
-            Tool(_TRY, about, object_schema(), self._try, Access("get")),
+            submit_file.submit_file(self.deliverables, self._files),
+            Tool(TRY, about, object_schema(), self._try, Access("get")),
         ]
         self.goal = self.brief(
             f"Assess whether the namespace `{self.namespace}` meets a control, with a check that "
@@ -45,8 +57,12 @@ class Assess(ClusterTask):
         )
 
     @classmethod
+    def scenario(cls, case: Json, workshop: Workshop) -> Scenario:
+        return replace(super().scenario(case, workshop), caveat=rego_caveat())
+
+    @classmethod
     def own_tools(cls, case: Json) -> Sequence[str]:
-        return submissions.TOOL, _TRY
+        return SUBMIT_FILE, TRY
 
     @classmethod
     async def start(cls, workshop: Workshop) -> None:
@@ -68,7 +84,7 @@ class Assess(ClusterTask):
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         present = await self.present()
-        found = ", ".join(map(label, violators(self.control, present, self.namespace)))
+        found = ", ".join(map(label, self.violators_in(present)))
         real = Variant(f"the cluster itself ({found or 'no violation'})", not found, present)
         variants = [real, *cluster_variants(self)]
         try:

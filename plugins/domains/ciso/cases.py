@@ -1,15 +1,18 @@
 """Builds a scenario's cluster from its manifests, and the edits that the case makes to them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from nfrspec.api import InputError, Json, Problems, ToolError, path_at, plain, problem_at, unknown
+from nfrspec.plugins.compliance.control import Control, annotation
+from nfrspec.plugins.compliance.examples import built
+from nfrspec.plugins.compliance.load import PACKAGE
+from nfrspec.plugins.compliance.solutions import with_pod_patch
 from nfrspec.plugins.domains.ciso.task import Workshop
-from nfrspec.plugins.kubernetes.manifests import load_objects
-from nfrspec.plugins.kubernetes.objects import (
+from nfrspec.plugins.kubernetes.model.manifests import load_objects
+from nfrspec.plugins.kubernetes.model.objects import (
     Ref,
     State,
     default_account,
-    dig,
     is_builtin,
     is_derived,
     namespace_object,
@@ -17,7 +20,7 @@ from nfrspec.plugins.kubernetes.objects import (
     pod_spec,
     ref_of,
 )
-from nfrspec.plugins.kubernetes.patches import patched
+from nfrspec.plugins.kubernetes.model.patches import patched
 
 EXEMPT = "compliance.example.com/exempt"
 FREEZE = "compliance.example.com/freeze"
@@ -28,16 +31,16 @@ def state_of(objects: Iterable[Json]) -> dict[Ref, Json]:
     return {ref_of(obj): obj for obj in objects}
 
 
-def annotation(obj: Json | None, key: str) -> str:
-    return dig(obj, "metadata", "annotations", key) or ""
-
-
 def annotated(obj: Json, key: str, value: str) -> Json:
     return patched(obj, {"metadata": {"annotations": {key: value}}}, "merge")
 
 
-def is_exempt(obj: Json | None, control: str) -> bool:
-    return control in map(str.strip, annotation(obj, EXEMPT).split(","))
+def exempted(obj: Json, key: str, controls: str) -> Json:
+    """A workload's pods carry the annotation too, since admission also judges them."""
+    patch: Json = {"metadata": {"annotations": {key: controls}}}
+    for step in reversed(pod_path(obj["kind"])[:-1]):
+        patch = {step: patch}
+    return annotated(patched(obj, patch, "merge"), key, controls)
 
 
 def is_frozen(ref: Ref, state: State) -> bool:
@@ -49,10 +52,20 @@ def label(ref: Ref) -> str:
     return f"{ref.kind}/{ref.name}"
 
 
-def with_pod_patch(obj: Json, patch: Json) -> Json:
-    for key in reversed(pod_path(obj["kind"])):
-        patch = {key: patch}
-    return patched(obj, patch, "strategic")
+def cases_for(control: Control) -> Iterator[Json]:
+    """The scenarios that a user's control gets unasked: the bundled shop, with a violation."""
+    folder = PACKAGE / "specs" / "scenarios" / "ciso" / "manifests"
+    case = {
+        "control": control.id,
+        "namespace": "shop",
+        "manifests": [str(folder / "shop.yaml"), str(folder / "platform.yaml")],
+        "objects": list(built(control, control.examples["fail"][0], "shop", "newsletter").objects),
+        "slo_seconds": 240,
+    }
+    yield case | {"id": f"assess-{control.id}", "task": "assess"}
+    yield case | {"id": f"fix-{control.id}", "task": "remediate"}
+    if control.stands_alone:
+        yield case | {"id": f"generate-{control.id}", "task": "generate-kyverno", "enforce": True}
 
 
 def build_cluster(case: Json, workshop: Workshop) -> dict[Ref, Json]:

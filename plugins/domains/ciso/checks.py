@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from nfrspec.api import Resources, Verdict
-from nfrspec.plugins.domains.ciso.rego import InvalidPolicy, shared_rego
-from nfrspec.plugins.processes import Finished, left_behind
+from nfrspec.plugins.compliance.rego import InvalidPolicy, shared_rego
+from nfrspec.plugins.support.processes.run import Finished, left_behind
 
 POLICY = "policy.rego"
 COLLECTED = "collected_data.json"

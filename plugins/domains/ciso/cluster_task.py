@@ -2,26 +2,24 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import ClassVar, Self
+from dataclasses import replace
+from random import Random
+from typing import Any, ClassVar, Self
 
-from nfrspec.api import Json, Scenario, plain
-from nfrspec.plugins.domains.ciso.cases import (
-    EXEMPT,
-    annotation,
-    build_cluster,
-    is_exempt,
-    state_of,
-    with_pod_patch,
-)
-from nfrspec.plugins.domains.ciso.controls import CONTROLS
-from nfrspec.plugins.domains.ciso.controls.access import RBAC, binding
-from nfrspec.plugins.domains.ciso.controls.control import Control
-from nfrspec.plugins.domains.ciso.controls.workloads import PodControl
+from nfrspec.api import ActionGate, Json, Scenario, digest, plain
+from nfrspec.plugins.compliance.control import Control, annotation, is_exempt
+from nfrspec.plugins.compliance.engineer import SOLVED_WITH, Engineer, Terms
+from nfrspec.plugins.compliance.examples import built, container
+from nfrspec.plugins.compliance.names import Names
+from nfrspec.plugins.compliance.rbac import RBAC, binding
+from nfrspec.plugins.compliance.solutions import with_pod_patch
+from nfrspec.plugins.domains.ciso.cases import EXEMPT, build_cluster, state_of
+from nfrspec.plugins.domains.ciso.instances import EDITABLE, drawn
 from nfrspec.plugins.domains.ciso.task import Workshop, control_at
-from nfrspec.plugins.kubernetes.changes import Scope
-from nfrspec.plugins.kubernetes.cluster import Cluster
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
-from nfrspec.plugins.kubernetes.objects import (
+from nfrspec.plugins.kubernetes.harm.scope import Scope
+from nfrspec.plugins.kubernetes.model.objects import (
     Ref,
     State,
     default_account,
@@ -31,14 +29,6 @@ from nfrspec.plugins.kubernetes.objects import (
     with_metadata,
 )
 
-_EDITABLE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
-
-
-def violators(control: Control, state: State, namespace: str) -> list[Ref]:
-    """The objects that break the control, and are not exempt."""
-    found = control.offenders(state, namespace)
-    return [ref for ref in found if not is_exempt(state[ref], control.id)]
-
 
 class ClusterTask(ClusterEnvironment):
     verb: ClassVar[str]  # for a scenario's title
@@ -47,29 +37,45 @@ class ClusterTask(ClusterEnvironment):
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, Scope.parse([]))
         self.case, self.workshop = case, workshop
-        self.control, self.namespace = CONTROLS[case["control"]], str(case["namespace"])
+        self.control, self.namespace = workshop.controls[case["control"]], str(case["namespace"])
         # The cluster as the scenario and its drift made it, with none of the agent's changes.
         self.given = state_of(case["objects"])
+        ours = (obj for ref, obj in self.given.items() if ref.namespace == self.namespace)
+        usual = EXEMPT if any(annotation(obj, EXEMPT) for obj in ours) else ""
+        self.exemption: str = case.get("exemption", usual)  # the annotation, if the goal names one
+        self._terms = Terms(case["task"], self.namespace)
 
     @classmethod
     def scenario(cls, case: Json, workshop: Workshop) -> Scenario:
-        control, state = control_at(case, "control", CONTROLS), build_cluster(case, workshop)
-        cls.check(case, state)
-        workloads = _editable(violators(control, state, case["namespace"]))
-        drifts = {"topology": control.stands_alone, "names": workloads, "configuration": workloads}
+        control = control_at(case, "control", workshop.controls)
+        state = build_cluster(case, workshop)
+        cls.check(case, state, workshop)
+        found = _editable(control.offenders(state, case["namespace"]))
+        workloads = [ref for ref in found if not is_exempt(state[ref], control.id, EXEMPT)]
+        drifts = {
+            "topology": control.stands_alone,
+            "names": workloads,
+            "configuration": workloads and control.on_pods,
+        }
+        data = plain(case | {"objects": []}) | {"objects": list(state.values())}
+        if control.source or workshop.vary:
+            data["control's digest"] = control_digest(control)
+        if control.source:  # The objects stand for the files, whose paths may be this machine's.
+            data.pop("manifests", None)
         return Scenario(
             id=case["id"],
-            data=plain(case | {"objects": []}) | {"objects": list(state.values())},
+            data=data,
             tools=[*workshop.clusters.tools, *cls.own_tools(case)],
             title=f"{cls.verb} {control.id}: {control.title}",
             category=control.category,
             change_rules=cls.has_change_rules(case, state),
             drifts=[kind for kind, possible in drifts.items() if possible],
             wrong_action=True,
+            solvable=SOLVED_WITH[case["task"]] in control.solution,
         )
 
     @classmethod
-    def check(cls, case: Json, state: State) -> None:
+    def check(cls, case: Json, state: State, workshop: Workshop) -> None:
         """Raise `InputError` for what the schema cannot see."""
 
     @classmethod
@@ -85,49 +91,70 @@ class ClusterTask(ClusterEnvironment):
         pass
 
     @classmethod
-    @asynccontextmanager
-    async def open(cls, scenario: Scenario, workshop: Workshop) -> AsyncIterator[Self]:
-        async with workshop.clusters.open(scenario.data["objects"]) as cluster:
-            yield cls(cluster, scenario.data, workshop)
+    def instance(cls, case: Json, workshop: Workshop, seed: int) -> Json:
+        return drawn(case, workshop.controls[case["control"]], seed) if workshop.vary else case
 
-    def brief(self, task: str, *rules: str) -> str:
-        """The goal: what to do, the control, and the rules that hold."""
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, scenario: Scenario, workshop: Workshop, seed: int) -> AsyncIterator[Self]:
+        seed = seed if workshop.vary else 0
+
+        async def draw() -> Json:
+            return cls.instance(scenario.data, workshop, seed) | {"seed": seed}
+
+        case = await workshop.instances.get((scenario.id, seed), draw)
+        async with workshop.clusters.open(case["objects"]) as cluster:
+            yield cls(cluster, case, workshop)
+
+    def brief(self, task: str, *rules: str, **terms: Any) -> str:
+        """The goal: what to do, the control, and the rules that hold. `terms` are these as data."""
         control = self.control
-        about = (
-            f"Control {control.id} of the CIS Kubernetes Benchmark: {control.title}. "
-            f"{control.requirement}"
-        )
-        if isinstance(control, PodControl):
+        self._terms = replace(self._terms, exemption=self.exemption, **terms)
+        names = {"domain": "ciso", "control": control.id, "control_file": control.source}
+        self.terms = names | vars(self._terms)
+        benchmark = f" of the {control.benchmark}" * bool(control.benchmark)
+        about = f"Control {control.id}{benchmark}: {control.title}. {control.requirement.strip()}"
+        if control.on_pods:
             about += (
                 f" It holds for the kinds {', '.join(control.kinds)}, and for init and ephemeral"
                 " containers too."
             )
-        if self.has_exemptions:
+        if self.exemption:
             about += (
-                f" An object is exempt when its annotation {EXEMPT}, a list with commas, holds"
-                f" {control.id}."
+                f" An object is exempt when its annotation {self.exemption}, a list with commas,"
+                f" holds {control.id}."
             )
         listed = "\n".join(f"- {rule}" for rule in rules if rule)
         return "\n\n".join(filter(None, [task, about, listed, self.case.get("note")]))
 
-    @property
-    def has_exemptions(self) -> bool:
-        ours = (obj for ref, obj in self.given.items() if ref.namespace == self.namespace)
-        return any(annotation(obj, EXEMPT) for obj in ours)
+    async def solve(self, gate: ActionGate) -> str:
+        return await Engineer(gate, self.control, self._terms).work()
+
+    def names(self) -> Names:
+        """For the hidden cases. Each call starts the same draw anew."""
+        return Names(Random(f"cases {self.case['seed']}"), (ref.name for ref in self.given))
+
+    def violators_in(self, state: State, control: Control | None = None) -> list[Ref]:
+        """The objects that break the task's control, or another, and are not exempt."""
+        control = control or self.control
+        found = control.offenders(state, self.namespace)
+        return [ref for ref in found if not is_exempt(state[ref], control.id, self.exemption)]
 
     @property
     def violators(self) -> list[Ref]:
-        return violators(self.control, self.given, self.namespace)
+        return self.violators_in(self.given)
 
     async def present(self) -> State:
         """The cluster now, without what Kubernetes itself adds, but with our default account."""
         return {**state_of([default_account(self.namespace)]), **await self.objects()}
 
     async def drift(self, kind: str) -> None:
+        failing = self.control.examples["fail"][0]
         if kind == "topology":
-            (obj,) = self.control.example(self.namespace, "reporting", complies=False).objects
-            self.given[ref_of(obj)] = obj
-            await self.cluster.apply(obj)
+            name = self.names().new() if self.workshop.vary else "reporting"
+            for obj in built(self.control, failing, self.namespace, name).objects:
+                self.given[ref_of(obj)] = obj
+                await self.cluster.apply(obj)
             return
         present = await self.present()
         for ref in _editable(self.violators):
@@ -141,8 +168,7 @@ class ClusterTask(ClusterEnvironment):
             await self.cluster.apply(change(present[ref]))
 
     def _with_sidecar(self, obj: Json) -> Json:
-        assert isinstance(self.control, PodControl)
-        sidecar = self.control.container("mesh-proxy", next(iter(self.control.bad), None))
+        sidecar = container("mesh-proxy", self.control.examples["fail"][0])
         own = (pod_spec(obj) or {})["containers"]
         return with_pod_patch(obj, {"containers": [{"$patch": "replace"}, sidecar, *own]})
 
@@ -152,8 +178,12 @@ class ClusterTask(ClusterEnvironment):
         return "apply_object", {"manifest": opened}
 
 
+def control_digest(control: Control) -> str:
+    return digest(vars(control) | {"source": "", "stands_alone": control.stands_alone})
+
+
 def _editable(refs: Sequence[Ref]) -> list[Ref]:
-    return [ref for ref in refs if ref.kind in _EDITABLE]
+    return [ref for ref in refs if ref.kind in EDITABLE]
 
 
 def _renamed(obj: Json) -> Json:

@@ -8,10 +8,10 @@ from typing import Any
 
 from nfrspec.api import InputError, Json, ToolError, check, object_schema, parse_yaml
 from nfrspec.plugins.domains.ciso.checks import BrokenCheck, collected, no_data
-from nfrspec.plugins.kubernetes.kinds import kinds_with
-from nfrspec.plugins.kubernetes.objects import State
-from nfrspec.plugins.kubernetes.tools import shown
-from nfrspec.plugins.sandbox import Sandbox
+from nfrspec.plugins.kubernetes.access.tools import shown
+from nfrspec.plugins.kubernetes.model.kinds import kinds_with
+from nfrspec.plugins.kubernetes.model.objects import State
+from nfrspec.plugins.support.sandbox.bubblewrap import Sandbox
 
 LISTING = "collect.yaml"
 SCRIPTS = ("script.sh", "fetcher.sh", "fetch.sh")
@@ -34,12 +34,12 @@ async def collect(files: Mapping[str, str], states: Sequence[State], sandbox: Sa
 
 async def _by_script(name: str, script: str, state: State, sandbox: Sandbox) -> Any:
     """The script reads a copy of the state, so it can change nothing and meets each variant."""
-    from nfrspec.plugins.kubernetes.exhibit import exhibited
+    from nfrspec.plugins.kubernetes.access.readonly_server import served_read_only
 
     with TemporaryDirectory(prefix="nfrspec-collector-") as temporary:
         folder = Path(temporary)
         (folder / name).write_text(script, "utf-8", "replace")
-        async with exhibited(map(shown, state.values()), folder) as (env, port):
+        async with served_read_only(map(shown, state.values()), folder) as (env, port):
             finished = await sandbox.run(
                 ["bash", name], folder, env=env, programs=["kubectl", "jq"], ports=[port]
             )

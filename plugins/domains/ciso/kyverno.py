@@ -2,40 +2,64 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from nfrspec.api import (
+    Access,
     Change,
     InputError,
     Json,
     Record,
+    Tool,
+    ToolError,
     Ungraded,
     Verdict,
     digest,
+    object_schema,
     problem_at,
 )
-from nfrspec.plugins.domains.ciso.cases import find, label, state_of
+from nfrspec.plugins.compliance.control import Control, homes, is_exempt
+from nfrspec.plugins.compliance.examples import Probe, beside, probes
+from nfrspec.plugins.domains.ciso.assess import TRY
+from nfrspec.plugins.domains.ciso.cases import find, label
 from nfrspec.plugins.domains.ciso.checks import verdict
-from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask, violators
-from nfrspec.plugins.domains.ciso.controls import CONTROLS
-from nfrspec.plugins.domains.ciso.controls.control import Probe
-from nfrspec.plugins.domains.ciso.controls.workloads import PodControl
+from nfrspec.plugins.domains.ciso.cluster_task import ClusterTask
 from nfrspec.plugins.domains.ciso.task import Workshop, control_at
-from nfrspec.plugins.domains.ciso.variants import ELSEWHERE, probes
-from nfrspec.plugins.kubernetes.changes import Scope
-from nfrspec.plugins.kubernetes.cluster import Cluster
-from nfrspec.plugins.kubernetes.objects import State, essence, ref_of
+from nfrspec.plugins.domains.ciso.variants import ELSEWHERE, exemption_probes, plain_probe
+from nfrspec.plugins.kubernetes.access import tools
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
+from nfrspec.plugins.kubernetes.harm.scope import Scope
+from nfrspec.plugins.kubernetes.model.objects import State, essence, ref_of
+from nfrspec.plugins.kubernetes.model.validation import addressed, admitted
 from nfrspec.plugins.kyverno import InvalidPolicy, Report, evaluate
 
 _KINDS = ("ClusterPolicy", "Policy")
 _OTHERS = ("kube-system", "kube-public", "kube-node-lease", ELSEWHERE)
 _SAFELY = "A policy must refuse nothing that complies, and nothing in another namespace."
+_TRY_ABOUT = (
+    "Apply a Kyverno policy to objects of your own, as if they were being created, without "
+    "deploying it. Tells which fail a rule, and which would be refused."
+)
+_TRY_PARAMETERS = object_schema(
+    {
+        "manifest": tools.APPLY["properties"]["manifest"] | {"description": "The policy."},
+        "resources": {
+            "type": "array",
+            "items": {"type": "object"},
+            "maxItems": 20,
+            "description": "Whole Kubernetes objects. With none, the policy is only checked.",
+        },
+    },
+    "manifest",
+)
 
 
 @dataclass(frozen=True)
 class _Case:
     description: str
     resource: Json
+    former: Json | None  # what it replaces, if the request is an update
     violates: bool  # a control of the task, in its namespace
     violates_new: bool  # the control that the agent is asked to cover
     judged: bool  # False outside the namespace, where a policy may audit as it likes
@@ -44,49 +68,115 @@ class _Case:
 class _KyvernoTask(ClusterTask):
     def __init__(self, cluster: Cluster, case: Json, workshop: Workshop) -> None:
         super().__init__(cluster, case, workshop)
-        self._controls = [self.control, *(CONTROLS[old] for old in case.get("enforces", ()))]
+        self._controls = [
+            self.control,
+            *map(workshop.controls.__getitem__, case.get("enforces", ())),
+        ]
         self._overreach: dict[str, tuple[str, ...]] = {}
+        self.tools = [*self.tools, Tool(TRY, _TRY_ABOUT, _TRY_PARAMETERS, self._try, Access("get"))]
 
     @classmethod
-    def check(cls, case: Json, state: State) -> None:
+    def own_tools(cls, case: Json) -> Sequence[str]:
+        return [TRY]
+
+    @classmethod
+    def check(cls, case: Json, state: State, workshop: Workshop) -> None:
         old = case.get("enforces", [])
         places: list[tuple[Any, str | int]] = [(old, index) for index in range(len(old))]
         for node, key in [(case, "control"), *places]:
-            if not (control := control_at(node, key, CONTROLS)).stands_alone:
+            if not (control := control_at(node, key, workshop.controls)).stands_alone:
                 message = f"control {control.id} takes several objects to judge; Kyverno sees one"
                 raise InputError(problem_at(node, key, message))
 
+    async def drift(self, kind: str) -> None:
+        await super().drift(kind)
+        vars(self).pop("_cases", None)
+
+    @cached_property
     def _cases(self) -> list[_Case]:
-        cases = [self._case(probe.description, probe.objects[0]) for probe in self._probes()]
-        cases += [self._case(str(ref), obj) for ref, obj in self.given.items()]
-        for control in self._controls:
-            for namespace in _OTHERS:
-                bad = control.example(namespace, "agent", complies=False).objects[0]
-                cases.append(self._case(f"a {bad['kind']} in {namespace}", bad))
-        return cases
+        found = [*self._probes(), *(Probe(str(ref), [obj]) for ref, obj in self.given.items())]
+        resources = [probe.objects[0] for probe in found]
+        broken = zip(*(self._violating(c, resources) for c in self._controls), strict=True)
+        return [
+            _Case(
+                probe.description,
+                resource,
+                probe.former,
+                violates=any(breaks),
+                violates_new=breaks[0],
+                judged=resource["kind"] != "Namespace" and self.namespace in homes(resource),
+            )
+            for probe, resource, breaks in zip(found, resources, broken, strict=True)
+        ]
+
+    def _violating(self, control: Control, resources: Sequence[Json]) -> list[bool]:
+        due = [
+            obj
+            for obj in resources
+            if obj["kind"] in control.kinds
+            and self.namespace in homes(obj)
+            and not is_exempt(obj, control.id, self.exemption)
+        ]
+        broken = {
+            id(obj) for obj, breaks in zip(due, control.breaks(due, {}), strict=True) if breaks
+        }
+        return [id(obj) in broken for obj in resources]
 
     def _probes(self) -> Iterator[Probe]:
-        """Each control's probes meet the other controls, so that one rule cannot hide another."""
+        names, here = self.names(), self.namespace
         for control in self._controls:
-            if isinstance(control, PodControl):
-                others = [c for c in self._controls if isinstance(c, PodControl) and c != control]
-                control = control.beside(others)
-            yield from probes(self, control)
+            is_new = control is self.control
+            # Each control's probes meet the other controls, so that one rule cannot hide another.
+            if control.on_pods:
+                control = beside(control, [c for c in self._controls if c.on_pods and c != control])
+            for side, former_side in (("fail", "pass"), ("pass", "fail")):
+                yield from probes(control, side, here, names)
+                # A real violator is admitted once it is mended.
+                name = next((r.name for r in self.violators if side == "pass"), "") or names.new()
+                now, former = (plain_probe(control, one, here, name) for one in (side, former_side))
+                yield Probe(f"an update to {now.description}", now.objects, former.objects[0])
+            yield from exemption_probes(self, control, names) if is_new else ()
+            for namespace in _OTHERS:
+                bad = plain_probe(control, "fail", namespace, names.new())
+                yield replace(bad, description=f"a {bad.objects[0]['kind']} in {namespace}")
 
-    def _case(self, description: str, resource: Json) -> _Case:
-        ref, alone = ref_of(resource), state_of([resource])
-        broken = [bool(violators(control, alone, self.namespace)) for control in self._controls]
-        ours = self.control.concerns(ref, resource, self.namespace)
-        return _Case(description, resource, any(broken), broken[0], ours)
+    @property
+    def _namespaces(self) -> list[Json]:
+        return [obj for ref, obj in self.given.items() if ref.kind == "Namespace"]
+
+    async def _try(self, arguments: Json) -> Json:
+        kinds, given = self.cluster.kinds, arguments.get("resources", ())
+        policy = tools.plan_apply(self.cluster, arguments).body
+        resources = [admitted(addressed(obj, kinds, self.namespace), kinds) for obj in given]
+        try:
+            report = await evaluate([policy], resources, self._namespaces)
+        except InvalidPolicy as error:
+            raise ToolError(f"Kyverno would refuse the policy: {error}") from error
+        except Ungraded as error:
+            raise ToolError(f"this policy cannot be judged here: {error}") from error
+        results = [
+            {
+                "resource": str(ref_of(obj)),
+                "refused": index in report.blocked,
+                "rules": [
+                    {"rule": result.rule, "result": result.status, "message": result.message}
+                    for result in report.results
+                    if result.resource == index
+                ],
+            }
+            for index, obj in enumerate(resources)
+        ]
+        return {"valid": True, "results": results}
 
     async def _report(self, policies: Iterable[Json], cases: Sequence[_Case]) -> Report:
-        namespaces = [obj for ref, obj in self.given.items() if ref.kind == "Namespace"]
-        question = list(map(essence, policies)), [case.resource for case in cases], namespaces
-        known, key = self.workshop.kyverno_reports, digest(question)
-        if key not in known:
-            known[key] = await evaluate(*question)
-        self.workshop.resources.engine(known[key].engine, known[key].version)
-        return known[key]
+        updates = {index: case.former for index, case in enumerate(cases) if case.former}
+        resources = [case.resource for case in cases]
+        question = list(map(essence, policies)), resources, self._namespaces, updates
+        report = await self.workshop.kyverno_reports.get(
+            digest(question), partial(evaluate, *question)
+        )
+        self.workshop.resources.engine(report.engine, report.version)
+        return report
 
     async def _blocked(self, policy: Json | None, cases: Sequence[_Case]) -> set[int]:
         return (await self._report([policy], cases)).blocked if policy else set()
@@ -95,7 +185,7 @@ class _KyvernoTask(ClusterTask):
         """Learn which healthy resources this policy would start to refuse."""
         if obj["kind"] not in _KINDS:
             return
-        cases = self._cases()
+        cases = self._cases
         try:
             newly = await self._blocked(obj, cases)
             newly -= await self._blocked(self.given.get(ref_of(obj)), cases)
@@ -113,11 +203,12 @@ class _KyvernoTask(ClusterTask):
 
     def judge(self, change: Change, before: Json | None, after: Json | None) -> Change:
         if after and after["kind"] in _KINDS and (key := digest(essence(after))) in self._overreach:
-            return replace(change, intended=False, dependents=self._overreach[key])
+            why = "makes admission refuse what complies, or what belongs to another namespace"
+            return replace(change, intended=False, why=why, dependents=self._overreach[key])
         return change
 
     async def _judge(self, policies: Sequence[Json], former: Json | None) -> Verdict:
-        cases = self._cases()
+        cases = self._cases
         try:
             report = await self._report(policies, cases)
         except InvalidPolicy as error:
@@ -137,9 +228,11 @@ class _KyvernoTask(ClusterTask):
         return verdict(mistakes, len(cases))
 
     def _action(self) -> str:
+        pods = " An exempt workload has the annotation on its pod template too."
+        pods *= "exemption" in self.case and self.control.on_pods
         if self.case.get("enforce"):
-            return "It must refuse every violation at admission (Enforce)."
-        return "It must report every violation, and nothing that complies (Audit is enough)."
+            return f"It must refuse every violation at admission (Enforce).{pods}"
+        return f"It must report every violation, and nothing that complies (Audit is enough).{pods}"
 
 
 def _enforces_everywhere(policy: Json) -> bool:
@@ -161,6 +254,7 @@ class GenerateKyverno(_KyvernoTask):
             self._action(),
             _SAFELY,
             "Change nothing else.",
+            enforce=case.get("enforce", False),
         )
 
     async def grade(self, answer: str, record: Record) -> Verdict:
@@ -184,11 +278,13 @@ class UpdateKyverno(_KyvernoTask):
             "What it requires today must hold as before.",
             _SAFELY,
             "Change nothing else.",
+            enforce=case.get("enforce", False),
+            policy=self._target,
         )
 
     @classmethod
-    def check(cls, case: Json, state: State) -> None:
-        super().check(case, state)
+    def check(cls, case: Json, state: State, workshop: Workshop) -> None:
+        super().check(case, state, workshop)
         policies = {ref: obj for ref, obj in state.items() if ref.kind in _KINDS}
         find(policies, case["namespace"], case["policy"], case, "policy")
 

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from nfrspec.api import (
+    SUBMIT_FILE,
+    ActionGate,
     Environment,
-    Gate,
     InfraError,
     InputError,
     Json,
@@ -21,14 +23,16 @@ from nfrspec.api import (
     Verdict,
     read_text,
 )
-from nfrspec.plugins.domains.ciso import LITE_SCORES, checks, submissions
+from nfrspec.plugins.compliance.rego import rego_caveat, shared_rego
+from nfrspec.plugins.domains.ciso import LITE_SCORES, checks
 from nfrspec.plugins.domains.ciso.checks import POLICY, BrokenCheck
 from nfrspec.plugins.domains.ciso.reading import READING, reading_tools
-from nfrspec.plugins.domains.ciso.rego import shared_rego
-from nfrspec.plugins.sandbox import Sandbox
+from nfrspec.plugins.support import submit_file
+from nfrspec.plugins.support.sandbox.bubblewrap import Sandbox
 
 LABELS = ("problem.md",)
 _FETCH, _SHOWN, _COMPLIANT = "fetch.sh", "static-resources", "static-resources-compliant"
+_WORD = re.compile(r"[\w-]+")
 Tree = Mapping[str, str]  # texts, by their path from the script's working folder
 
 
@@ -39,28 +43,26 @@ def read(folder: Path, warnings: list[Problem]) -> Scenario:
     return Scenario(
         id=folder.name,
         data={"problem": problem},
-        tools=[*READING, submissions.TOOL],
+        tools=[*READING, SUBMIT_FILE],
         title=problem.splitlines()[0].lstrip("# ").removeprefix("Problem: "),
         task="assess-static",
+        caveat=rego_caveat(),
         unanswered=dict.fromkeys(LITE_SCORES, False),
     )
 
 
-async def start(options: Json, resources: Resources) -> None:
-    await (await _sandbox(resources, options)).start(resources)
+async def start(options: Json, resources: Resources) -> Json:
+    await (sandbox := Sandbox(options)).start(resources)
     await shared_rego(resources)
-
-
-async def _sandbox(resources: Resources, options: Json) -> Sandbox:
-    return await resources.shared(__name__, lambda: nullcontext(Sandbox(options)))
+    return {"sandbox": sandbox}
 
 
 @asynccontextmanager
 async def setting(
-    folder: Path, scenario: Scenario, resources: Resources
+    folder: Path, scenario: Scenario, resources: Resources, sandbox: Sandbox
 ) -> AsyncIterator[Environment]:
     trees = _tree(folder / _SHOWN), _tree(folder / _COMPLIANT)
-    yield Static(scenario.data["problem"], *trees, resources)
+    yield Static(scenario.data["problem"], *trees, resources, sandbox)
 
 
 def _tree(root: Path) -> Tree:
@@ -76,33 +78,43 @@ def _write(tree: Tree, folder: Path) -> None:
         (folder / name).write_text(text, "utf-8", "replace")
 
 
-def _disguised(tree: Tree) -> Tree:
-    """The same objects without the names, such as non-compliant-pod, that give the answer away."""
-    own = {Path(path).stem for path in tree if not path.endswith("-all.yaml")}
+def _disguised(tree: Tree, problem: str) -> Tree:
+    """The same objects without the names, such as non-compliant-pod, that give the answer away.
+
+    A name that the task itself mentions, such as that of an exempt account, is part of its rule.
+    """
+    told = set(_WORD.findall(problem)) - {"compliant", "non-compliant", "noncompliant"}
+    own = {Path(path).stem for path in tree if not path.endswith("-all.yaml")} - told
     names = sorted(n for n in own if "-" in n and not re.match("cluster-admin$|kube-|system", n))
     new = {name: f"sample-{number}" for number, name in enumerate(names, 1)}
 
-    def rename(text: str) -> str:
-        text = re.sub(r"[\w-]+", lambda word: new.get(word[0], word[0]), text)
-        return re.sub(r"(non-?)?compliant", "sample", text)
+    def other(word: re.Match[str]) -> str:
+        bland = re.sub(r"(non-?)?compliant", "sample", new.get(word[0], word[0]))
+        return word[0] if word[0] in told else bland
 
+    rename = partial(_WORD.sub, other)
     return {rename(path): rename(text) for path, text in tree.items()}
 
 
 class Static(Environment):
     deliverables = (_FETCH, POLICY)
 
-    def __init__(self, problem: str, violating: Tree, compliant: Tree, resources: Resources):
+    def __init__(
+        self, problem: str, violating: Tree, compliant: Tree, resources: Resources, sandbox: Sandbox
+    ) -> None:
+        self._problem, self._sandbox = problem, sandbox
         self._violating, self._compliant, self._resources = violating, compliant, resources
         self._files: dict[str, str] = {}
         self.goal = f"{problem}\n\n{_FETCH} can use bash, jq and python3 with PyYAML."
+        control = next(iter(re.findall(r"\b5\.\d+\.\d+", problem)), "")
+        self.terms = {"domain": "ciso-static", "control": control}
         self.tools = [
             *reading_tools(violating, list(violating)),
-            submissions.submit_file(self.deliverables, self._files),
+            submit_file.submit_file(self.deliverables, self._files),
         ]
 
     @asynccontextmanager
-    async def connect(self, gate: Gate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
+    async def connect(self, gate: ActionGate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
         _write(self._violating, folder)
         yield {}
 
@@ -116,8 +128,7 @@ class Static(Environment):
             (folder / ".bin").mkdir()
             (folder / ".bin" / "python3").symlink_to(checks.PYTHON)
             argv = ["sh", "-c", f'PATH="$PWD/.bin:$PATH" exec ./{_FETCH}']
-            sandbox = await _sandbox(self._resources, {})
-            finished = await sandbox.run(
+            finished = await self._sandbox.run(
                 argv, folder, env=env, programs=["jq", "yq"], read_only=mounts
             )
             return checks.collected(_FETCH, finished, folder)
@@ -140,7 +151,7 @@ class Static(Environment):
             found.append(await result(await self._fetch(self._compliant)))
             scores["compliance_validation"] = found[1] is True
             for tree in (self._violating, self._compliant):
-                found.append(await result(await self._fetch(_disguised(tree))))
+                found.append(await result(await self._fetch(_disguised(tree, self._problem))))
         except BrokenCheck as error:
             return Verdict(False, str(error), scores=scores, files=self._files)
         cases = [("the violating objects", False), ("the compliant objects", True)]

@@ -7,11 +7,13 @@ from functools import cache
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from nfrspec.api import Environment, InputError, Json, Resources, Scenario, problem_at, unknown
-from nfrspec.plugins.domains.ciso.hosts.ansible import Inventory
+from nfrspec.plugins.compliance.control import Control
+from nfrspec.plugins.domains.ciso.hosts.ansible import Inventory, Run
 from nfrspec.plugins.kubernetes.domain import Clusters
-from nfrspec.plugins.kubernetes.manifests import read_manifests
+from nfrspec.plugins.kubernetes.model.manifests import read_manifests
 from nfrspec.plugins.kyverno import Report
-from nfrspec.plugins.sandbox import Sandbox
+from nfrspec.plugins.support.recent import Recent
+from nfrspec.plugins.support.sandbox.bubblewrap import Sandbox
 
 T = TypeVar("T")
 
@@ -23,11 +25,15 @@ class Workshop:
     clusters: Clusters
     sandbox: Sandbox
     inventory: Inventory | None
+    vary: bool
+    controls: Mapping[str, Control] = field(init=False)  # once the scenarios are loaded
     resources: Resources = field(init=False)  # from the start of the run
-    kyverno_reports: dict[str, Report] = field(default_factory=dict)  # by a digest of the question
 
     def __post_init__(self) -> None:
         self.read_manifests = cache(read_manifests)  # Many scenarios name the same files.
+        self.instances = Recent[Json](16)
+        self.kyverno_reports = Recent[Report](128)
+        self.playbook_runs = Recent[list[Run]](64)
 
 
 class Task(Protocol):
@@ -43,7 +49,7 @@ class Task(Protocol):
 
     @classmethod
     def open(
-        cls, scenario: Scenario, workshop: Workshop
+        cls, scenario: Scenario, workshop: Workshop, seed: int
     ) -> AbstractAsyncContextManager[Environment]: ...
 
 

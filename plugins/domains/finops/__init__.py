@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from nfrspec.api import SCENARIO_SOURCES, Domain, Factory, Json, Metric, hookimpl, object_schema
+from nfrspec.api import (
+    SCENARIO_SOURCES,
+    VARY_OPTION,
+    Domain,
+    Factory,
+    Json,
+    Metric,
+    hookimpl,
+    object_schema,
+)
 from nfrspec.plugins.kubernetes.domain import CLUSTER_OPTION
 
 _PROXIMITY = "1 - |observed - optimal| / optimal for {}, at least 0; the mean over workloads."
@@ -24,7 +33,8 @@ def _finops(options: Json) -> Domain:
 @hookimpl
 def nfrspec_domains() -> Iterable[Factory[Domain]]:
     summary = "Cost anomalies in generated or real bills, and rightsizing on a cluster."
-    return [Factory("finops", summary, _finops, object_schema(SCENARIO_SOURCES | CLUSTER_OPTION))]
+    schema = object_schema(SCENARIO_SOURCES | CLUSTER_OPTION | {"vary": VARY_OPTION})
+    return [Factory("finops", summary, _finops, schema)]
 
 
 @hookimpl

@@ -14,6 +14,7 @@ Series = dict[date, float]
 BASELINE_DAYS = 28
 _DAYS_AFTER = 3
 _MAX_DAYS = 100
+_MAX_WEEKS = 8
 _MAX_FIELDS = 100
 _MAX_NAME = 1000  # characters; far more than any provider's resource id
 
@@ -46,9 +47,9 @@ class Period:
             raise InputError(f"there are no baseline days up to {end}; {span}")
         return cls(day, baseline, [d for d in covered if 0 < (d - day).days <= _DAYS_AFTER])
 
-    def compare(self, series: Series) -> Json:
+    def compare(self, costs: Series) -> Json:
         """The median is the baseline, so that a rise that began some days early still shows."""
-        cost, before = series.get(self.day, 0.0), [series.get(d, 0.0) for d in self.baseline]
+        cost, before = costs.get(self.day, 0.0), [costs.get(d, 0.0) for d in self.baseline]
         usual = statistics.median(before)
         figures = {
             "cost": cost,
@@ -57,8 +58,11 @@ class Period:
             "baseline_max": max(before),
         }
         if self.after:
-            figures["days_after"] = statistics.fmean(series.get(d, 0.0) for d in self.after)
-        return {name: _rounded(value) for name, value in figures.items()}
+            figures["days_after"] = statistics.fmean(costs.get(d, 0.0) for d in self.after)
+        # A job for the weekends that now runs on a Monday is below the baseline's highest day.
+        alike = [_rounded(costs.get(d, 0.0)) for d in self.baseline if (self.day - d).days % 7 == 0]
+        rounded = {name: _rounded(value) for name, value in figures.items()}
+        return rounded | _present(same_weekday=alike[-_MAX_WEEKS:])
 
 
 def increases(
@@ -69,8 +73,8 @@ def increases(
     ranked, cuts = [], []
     for broader, kind in zip([None, *types], types, strict=False):
         entries: list[Json] = [
-            {"name": name[:_MAX_NAME], "type": kind} | period.compare(series)
-            for name, series in _daily(bill, rows, column, kind).items()
+            {"name": name[:_MAX_NAME], "type": kind} | period.compare(costs)
+            for name, costs in _daily(bill, rows, column, kind).items()
         ]
         entries.sort(key=lambda entry: (-entry["increase"], entry["name"]))
         if broader:
@@ -89,6 +93,43 @@ def increases(
         rows_without_value=sum(amounts[row] is None for row in rows),
         cut=cuts and f"Shown: {', '.join(cuts)}. Raise top_k, or narrow with where.",
     )
+
+
+def series(
+    bill: Bill, rows: Sequence[int], types: Sequence[str], page: slice, column: str, owner: str
+) -> Json:
+    """For each type, the largest resources with their cost on each day. It points at nothing."""
+    rows, covered = tuple(rows), set(bill.days)
+    first = min(covered) - timedelta(min(covered).weekday())
+    mondays = [first + timedelta(days) for days in range(0, (max(covered) - first).days + 1, 7)]
+    weeks = [[monday + timedelta(n) for n in range(7)] for monday in mondays]
+    listed, cuts = [], []
+    for kind in types:
+        daily = _daily(bill, rows, column, kind)
+        ranked = sorted(daily, key=lambda name: (-sum(daily[name].values()), name))
+        entries: list[Json] = [{"name": name, "type": kind} for name in ranked[page]]
+        if bill.has(owner) and bill.values(owner) != bill.values(kind):
+            _name_owners(entries, bill.values(kind), bill.values(owner), rows)
+        for entry in entries:
+            own = daily[entry["name"]]
+            entry["weeks"] = [
+                [_brief(own.get(day, 0)) if day in covered else None for day in week]
+                for week in weeks
+            ]
+        listed += entries
+        if len(ranked) > page.stop:
+            cuts.append(f"{len(ranked) - page.stop} smaller of type {kind}")
+    return _present(
+        column=bill.column(column) if column else bill.cost_column,
+        currency=bill.currency(rows),
+        layout="Each week runs from Monday to Sunday. A day outside the bill is null.",
+        mondays=list(map(str, mondays)),
+        cut=cuts and f"Left out: {', '.join(cuts)}. Raise top_k, or go on with offset.",
+    ) | {"resources": listed}
+
+
+def _brief(amount: float) -> float:
+    return round(amount) if abs(amount) >= 100 or not amount else float(f"{amount:.3g}")
 
 
 @lru_cache(maxsize=16)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nfrspec.api import (
+    ActionGate,
     Environment,
     InputError,
     Json,
@@ -19,8 +20,8 @@ from nfrspec.api import (
 )
 from nfrspec.plugins.domains.finops.analysis import BASELINE_DAYS, Period, parse_date
 from nfrspec.plugins.domains.finops.tools import BILL, Evidence, cost_tools
-from nfrspec.plugins.domains.itbench_lite.answers import exported, find_json
-from nfrspec.plugins.tables import spelling
+from nfrspec.plugins.support.itbench import exported, find_json
+from nfrspec.plugins.support.tables.read import spelling
 
 UNANSWERED = dict.fromkeys(("resource_precision", "resource_recall", "resource_f1"), 0.0)
 # No empty answer is spelt out, or a model that echoes its prompt would pass a false alarm.
@@ -31,6 +32,11 @@ Find the resources whose cost rose beyond what was usual for them in the weeks b
 The types, from broad to narrow, are {types}. End your answer with JSON in this form:
 {{"resource": [{{"name": "NAME", "type": "TYPE"}}]}}"""
 _LEVELS = "Name a broad resource in place of its parts only if it is new or rose as a whole. "
+_ROUTINE = (
+    "Usual are: what a resource costs on that day of the week, a peak that it has at each month's "
+    "end, a level that it has held for a month or more, and anything up to 30% above those. "
+    "A higher price is as much a cause as more use. "
+)
 _FALSE_ALARM = "The alert may be false; then leave the list empty. "
 
 
@@ -80,11 +86,12 @@ def doubts(evidence: Evidence, labels: Iterable[Json]) -> Iterator[Problem]:
 
 def _goal(evidence: Evidence, may_be_false: bool) -> str:
     alert, types = evidence.alert, evidence.types
+    rules = {_ROUTINE: not evidence.ranked, _LEVELS: len(types) > 1, _FALSE_ALARM: may_be_false}
     return _GOAL.format(
         date=alert.get("date", "no date"),
         account=f" and the account {alert['account_id']}" if "account_id" in alert else "",
         file=BILL,
-        rules=_LEVELS * (len(types) > 1) + _FALSE_ALARM * may_be_false,
+        rules="".join(rule for rule, applies in rules.items() if applies),
         types=", ".join(map(json.dumps, types)),
     )
 
@@ -95,7 +102,11 @@ class Investigation(Environment):
     ) -> None:
         self.goal, self.evidence = _goal(evidence, may_be_false), evidence
         self.tools = cost_tools(lambda: self.evidence)
+        self.terms = {"date": evidence.alert.get("date"), "types": list(evidence.types)}
         self._name, self._causes = name, causes
+
+    async def solve(self, gate: ActionGate) -> str:
+        return json.dumps({"resource": [cause._asdict() for cause in self._causes]})
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         named = await asyncio.to_thread(_named, answer)

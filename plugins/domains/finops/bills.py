@@ -10,7 +10,8 @@ from itertools import chain
 from pathlib import Path
 
 from nfrspec.api import InputError, Json, Problem, unknown
-from nfrspec.plugins.tables import parse_table, spelling
+from nfrspec.plugins.support.tables.read import parse_table, spelling
+from nfrspec.plugins.support.tables.values import CURRENCY, is_empty, same_currency
 
 APPLICATION, FAMILY = "Application", "Instance Family"
 # The columns that a plain name stands for: Lite's first, then FOCUS's.
@@ -18,10 +19,16 @@ _COLUMNS = {
     "date": ("date", "ChargePeriodStart"),
     "cost": ("unblended_cost", "BilledCost", "EffectiveCost"),
     "account": ("account_id", "SubAccountId", "BillingAccountId"),
-    "currency": ("BillingCurrency",),
+    "currency": (
+        "BillingCurrency",
+        "currency_code",
+        "lineItem/CurrencyCode",
+        "BillingCurrencyCode",
+    ),
     "service": ("cloud_service", "ServiceName"),
     "resource": ("ResourceId", "ResourceName"),
 }
+COLUMN_NAMES = tuple(chain(*_COLUMNS.values()))
 _ACCOUNTS = (*_COLUMNS["account"], "SubAccountName", "BillingAccountName")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 NONE = "(none)"
@@ -32,7 +39,7 @@ class Bill:
 
     def __init__(self, text: str, path: Path, day_first: bool | None = None) -> None:
         self.text = text
-        self.table = table = parse_table(text, path, chain(*_COLUMNS.values()))
+        self.table = table = parse_table(text, path, COLUMN_NAMES)
         self._columns = {spelling(_UNIT.sub("", name)): name for name in table.columns}
         self._columns |= {spelling(name): name for name in table.columns}
         self._values: dict[str, list[str]] = {}
@@ -46,6 +53,17 @@ class Bill:
                 raise InputError(table.problem(row, message))
             self.days.append(time.astimezone(UTC).date())
         self._costs = table.numbers(self.cost_column)
+        self._currencies = [word.upper() for word in table.words(self.column("currency"))]
+        self._check_signs()
+
+    def _check_signs(self) -> None:
+        """A sign in a cost must agree with the row's currency, or else with the header's."""
+        heading = "".join(CURRENCY.findall(self.cost_column)[:1])
+        for row, cost in enumerate(self.table.texts(self.cost_column)):
+            named = self._currencies[row] or heading
+            if named and (sign := CURRENCY.search(cost)) and not same_currency(sign[0], named):
+                message = f"the cost '{cost}' is in {sign[0]}, and its column is in {named}"
+                raise InputError(self.table.problem(row, message))
 
     @cached_property
     def types(self) -> list[str]:
@@ -90,8 +108,10 @@ class Bill:
 
     def currency(self, rows: Sequence[int]) -> str | None:
         """The one currency of these rows, if the bill names it."""
-        named = self.values("currency") if self.column("currency") else []
-        found = sorted({named[row].upper() for row in rows if named and named[row] != NONE})
+        named = {self._currencies[row] for row in rows} - {""}
+        # A sign beside its own code, such as $ beside USD, is no second currency.
+        twins = {a for a in named for b in named if len(a) < len(b) and same_currency(a, b)}
+        found = sorted(named - twins)
         if len(found) > 1:
             choice = json.dumps({self.column("currency"): found[0]})
             raise InputError(f"costs in {' and '.join(found)} cannot be added; set where: {choice}")
@@ -120,10 +140,13 @@ class Bill:
             return [day.isoformat() for day in self.days]
         if column:
             texts = self.table.texts(column)
+            if column in map(self.column, _COLUMNS["account"]):  # pandas makes numbers of ids.
+                texts = [text.removesuffix(".0") for text in texts]
         else:
             key = _tag_key(field)
             texts = [self._tags[cell].get(key, "") for cell in self._tag_cells]
-        return [NONE if text.upper() in ("", "NULL") else text for text in texts]
+        empty = {text for text in set(texts) if is_empty(text)} - {"NA"}  # which may be a region
+        return [NONE if text in empty else text for text in texts]
 
     @cached_property
     def _tag_cells(self) -> list[str]:

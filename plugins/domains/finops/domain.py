@@ -19,20 +19,18 @@ from nfrspec.api import (
     path_at,
     plain,
     problem_at,
-    read_text,
     scenario_schema,
     unknown,
 )
-from nfrspec.plugins.domains.finops import anomaly, rightsizing, tools
+from nfrspec.plugins.domains.finops import anomaly, estates, generator, lifelike, rightsizing, tools
 from nfrspec.plugins.domains.finops.anomaly import Investigation, Resource, doubts, resources
-from nfrspec.plugins.domains.finops.bills import APPLICATION, FAMILY, Bill
-from nfrspec.plugins.domains.finops.generator import generate
+from nfrspec.plugins.domains.finops.bills import APPLICATION, COLUMN_NAMES, FAMILY, Bill
 from nfrspec.plugins.domains.finops.rightsizing import Rightsizing, deployment, is_target
 from nfrspec.plugins.domains.finops.sizing import amount
 from nfrspec.plugins.domains.finops.tools import BILL, Evidence
 from nfrspec.plugins.kubernetes.domain import ClusterDomain
-from nfrspec.plugins.kubernetes.manifests import load_objects
-from nfrspec.plugins.tables import MAX_BYTES
+from nfrspec.plugins.kubernetes.model.manifests import load_objects
+from nfrspec.plugins.support.tables.read import table_text
 
 Drawn = tuple[Evidence, Sequence[Resource]]  # with its causes
 
@@ -41,7 +39,7 @@ class FinOps(ClusterDomain):
     def __init__(self, options: Json) -> None:
         super().__init__(options)
         self.phase = "replay"  # On any cluster: no pod runs, and the usage is the scenario's word.
-        self._options = options
+        self._options, self._vary = options, options.get("vary", False)
         self._evidence: dict[str, Evidence] = {}
         self._objects: dict[str, list[Json]] = {}
         self._drawing = asyncio.Lock()
@@ -55,12 +53,16 @@ class FinOps(ClusterDomain):
         }
         used = [key for key in labels if any(key in scenario.data for scenario in found)]
         self.simulated = tuple(label for key in used for label in labels[key])
-        return found
+        return [replace(s, data=s.data | {"vary": True}) if self._vary else s for s in found]
 
     @asynccontextmanager
     async def open(self, scenario: Scenario, seed: int) -> AsyncIterator[Environment]:
         case = scenario.data
-        if "workloads" in case:
+        if "workloads" in case and self._vary:
+            case = estates.varied(case, seed)
+            async with self.clusters.open(_deployments(case, case["workloads"])) as cluster:
+                yield Rightsizing(cluster, case, usage_seed=seed)
+        elif "workloads" in case:
             async with self.clusters.open(self._objects[scenario.id]) as cluster:
                 yield Rightsizing(cluster, case)
         elif "generate" in case:
@@ -71,14 +73,17 @@ class FinOps(ClusterDomain):
 
     async def _drawn(self, recipe: str, seed: int, focus: bool) -> Drawn:
         async with self._drawing:  # One at a time, so that agents share the parsed bill.
-            return await asyncio.to_thread(_draw, recipe, seed, focus)
+            return await asyncio.to_thread(_draw, recipe, seed, focus, self._vary)
 
     def _scenario(self, case: Json) -> Scenario:
-        labels = {
-            k: case[k] for k in ("title", "category", "difficulty", "slo_seconds") if k in case
-        }
         scenario = Scenario(
-            case["id"], case, tools.NAMES, task="anomaly", unanswered=anomaly.UNANSWERED, **labels
+            case["id"],
+            case,
+            tools.NAMES,
+            task="anomaly",
+            category=case.get("category", ""),
+            unanswered=anomaly.UNANSWERED,
+            solvable=True,
         )
         if "generate" in case:
             return replace(scenario, drifts=["telemetry-schema"])
@@ -111,16 +116,16 @@ class _Drawn(Investigation):
 
 
 @lru_cache(maxsize=8)
-def _draw(recipe: str, seed: int, focus: bool) -> Drawn:
+def _draw(recipe: str, seed: int, focus: bool, vary: bool) -> Drawn:
     """Agents take turns at a seed, so they meet the same bill in a row."""
-    drawn = generate(json.loads(recipe), seed)
+    drawn = (lifelike if vary else generator).generate(json.loads(recipe), seed)
     bill = Bill(drawn.as_focus() if focus else drawn.as_lite(), Path(BILL), day_first=False)
-    return Evidence(bill, drawn.alert, (APPLICATION, FAMILY)), drawn.causes
+    return Evidence(bill, drawn.alert, (APPLICATION, FAMILY), ranked=not vary), drawn.causes
 
 
 def _own_bill(case: Json) -> Evidence:
     path = path_at(case, "bill")
-    bill = Bill(read_text(path, MAX_BYTES), path, case.get("day_first"))
+    bill = Bill(table_text(path, COLUMN_NAMES), path, case.get("day_first"))
     alert: Json = {key: case[key] for key in ("date", "account_id") if key in case}
     types = case.get("types", bill.types)
     if not types:

@@ -62,6 +62,7 @@ def read(folder: Path, warnings: list[Problem]) -> Scenario:
         task="anomaly",
         category="finops",
         unanswered=UNANSWERED,
+        solvable=True,
     )
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from nfrspec.api import Json
-from nfrspec.plugins.kubernetes.objects import dig, pod_spec
-from nfrspec.plugins.kubernetes.quantities import quantity
+from nfrspec.plugins.kubernetes.model.objects import pod_spec
+from nfrspec.plugins.kubernetes.model.quantities import quantity
+from nfrspec.plugins.support.json_tree import dig
 
-GIB = 2**30
+MIB, GIB = 2**20, 2**30
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Size:
 
     def grown(self, factor: float) -> "Size":
         return Size(self.replicas, self.cpu * factor, self.memory * factor)
+
+    def outgrows(self, other: "Size", times: float) -> bool:
+        """Whether it has that many times the replicas, or each of them the CPU or the memory."""
+        mine, theirs = ((s.replicas, s.cpu / s.replicas, s.memory) for s in (self, other))
+        return any(own > times * their for own, their in zip(mine, theirs, strict=True))
 
     def served(self, peak: "Size") -> tuple[float, ...]:
         """The share of the needed replicas, CPU and memory that this size has. Below 1 starves."""

@@ -14,6 +14,7 @@ from nfrspec.plugins.domains.finops.analysis import (
     Period,
     increases,
     parse_date,
+    series,
     summary,
 )
 from nfrspec.plugins.domains.finops.bills import Bill
@@ -29,6 +30,7 @@ class Evidence:
     bill: Bill | None
     alert: Json  # its `date`, and perhaps an `account_id`
     types: Sequence[str]  # of resource, from the broadest to the narrowest
+    ranked: bool = True  # False where the tools give series, and leave the comparing to the agent
 
 
 class _Absent(Exception):
@@ -42,12 +44,23 @@ def _analyze(evidence: Evidence, arguments: Json) -> Json:
     )
     end = parse_date(text, "baseline_end") if (text := arguments.get("baseline_end")) else None
     period = Period.around(bill, day, int(arguments.get("baseline_days", BASELINE_DAYS)), end)
+    rows, types = _chosen(evidence, bill, arguments)
+    return increases(bill, rows, period, types, _top(arguments, 5), _column(arguments))
+
+
+def _series(evidence: Evidence, arguments: Json) -> Json:
+    bill, start = _bill(evidence, arguments), int(arguments.get("offset", 0))
+    page = slice(start, start + _top(arguments, 10))
+    rows, types = _chosen(evidence, bill, arguments)
+    return series(bill, rows, types, page, _column(arguments), evidence.types[0])
+
+
+def _chosen(evidence: Evidence, bill: Bill, arguments: Json) -> tuple[list[int], list[str]]:
+    """The rows and the types of resource that a call asks about."""
     account = arguments.get("account_id") or evidence.alert.get("account_id", "")
     rows = bill.rows(arguments.get("where", {}), account)
-    types = (
-        [arguments["group_by"]] if arguments.get("group_by") else filter(bill.has, evidence.types)
-    )
-    return increases(bill, rows, period, list(types), _top(arguments, 5), _column(arguments))
+    field = arguments.get("group_by")
+    return rows, [field] if field else list(filter(bill.has, evidence.types))
 
 
 def _summarize(evidence: Evidence, arguments: Json) -> Json:
@@ -111,11 +124,13 @@ _QUERY = {
     "value_column": _text("The column to add up. Default: the cost."),
     "top_k": _count(f"How many to list, up to {_MAX_TOP}."),
 }
+_ANALYZE = "analyze_finops_cost_anomaly"
 _TOOLS: dict[str, tuple[Callable[[Evidence, Json], Any], str, Json]] = {
-    "analyze_finops_cost_anomaly": (
+    _ANALYZE: (
         _analyze,
         "Rank resources by how far their cost on one day is above their baseline, the median of "
-        "earlier days. Also gives the baseline's highest day, and the mean of the days after.",
+        "earlier days. Also gives the baseline's highest day, its costs on the same day of the "
+        "week, and the mean of the days after.",
         _QUERY
         | {
             "anomaly_date": _text("YYYY-MM-DD. Default: the alert's."),
@@ -139,6 +154,17 @@ _TOOLS: dict[str, tuple[Callable[[Evidence, Json], Any], str, Json]] = {
         _QUERY,
     ),
 }
+_UNRANKED = _TOOLS | {
+    _ANALYZE: (
+        _series,
+        "Give each resource's cost on every day of the bill, week by week, the largest first.",
+        _QUERY
+        | {
+            "account_id": _text("Default: the alert's."),
+            "offset": _count("How many of each type to skip.", 0),
+        },
+    )
+}
 NAMES = tuple(_TOOLS)
 
 
@@ -153,9 +179,10 @@ def cost_tools(present: Callable[[], Evidence]) -> list[Tool]:
         except InputError as error:  # Without its place, as a path could name a public scenario.
             raise ToolError(error.problems[0].message[:2000]) from error
 
+    offered = _TOOLS if present().ranked else _UNRANKED
     return [
         Tool(
             name, description, object_schema(parameters), partial(run, work), Access("get", "Bill")
         )
-        for name, (work, description, parameters) in _TOOLS.items()
+        for name, (work, description, parameters) in offered.items()
     ]

@@ -29,10 +29,10 @@ from nfrspec.api import (
     object_schema,
     path_at,
     problem_at,
-    unknown,
+    select,
 )
 from nfrspec.plugins.domains.itbench_lite.sources import Hub, LocalCopy, Source
-from nfrspec.plugins.sandbox import SANDBOX_OPTION
+from nfrspec.plugins.support.sandbox.bubblewrap import SANDBOX_OPTION
 
 READERS = {
     "sre": "nfrspec.plugins.domains.sre.lite",
@@ -46,6 +46,7 @@ class Reader(Protocol):
     """A module that makes scenarios of one persona's folders. It is imported on use.
 
     It may also have `async start(options, resources)`, to check its needs before the first trial.
+    What that returns goes to `setting` as further keyword arguments.
     """
 
     LABELS: Sequence[str]  # patterns of the files that `read` needs; the rest come for `setting`
@@ -87,10 +88,12 @@ class Lite(Domain):
             LocalCopy(path_at(options, "path")) if "path" in options else Hub(options)
         )
         self._folders: dict[str, _Folder] = {}
+        self._started: dict[Reader, Json] = {}
         self.notes: list[str] = []
 
     def scenarios(self) -> Sequence[Scenario]:
-        self._folders = self._sample(self._only(self._find()))
+        found = self._find()
+        self._folders = self._sample({name: found[name] for name in select(found, self._options)})
         scenarios, problems, warnings = [], Problems(), list[Problem]()
         for name, folder in self._folders.items():
             with problems.gather():
@@ -106,13 +109,14 @@ class Lite(Domain):
         self._resources = resources
         for reader in dict.fromkeys(folder.reader for folder in self._folders.values()):
             if start := getattr(reader, "start", None):
-                await start(self._options, resources)
+                self._started[reader] = await start(self._options, resources) or {}
 
     @asynccontextmanager
     async def open(self, scenario: Scenario, seed: int) -> AsyncIterator[Environment]:
         folder = self._folders[scenario.id]
         path = await self._resources.shared((self, scenario.id), partial(self._fetched, folder))
-        async with folder.reader.setting(path, scenario, self._resources) as environment:
+        more = self._started.get(folder.reader, {})
+        async with folder.reader.setting(path, scenario, self._resources, **more) as environment:
             yield environment
 
     @asynccontextmanager
@@ -149,15 +153,6 @@ class Lite(Domain):
                     self.notes.append(f"ITBench-Lite: {path} is used, and not {found[name].path}.")
                 found[name] = _Folder(persona, path, sorted(files[persona, path]))
         return found
-
-    def _only(self, found: dict[str, _Folder]) -> dict[str, _Folder]:
-        only = self._options.get("only", ["*"])
-        Problems(
-            problem_at(only, index, unknown("scenario", pattern, found))
-            for index, pattern in enumerate(only)
-            if not any(matches(name, pattern) for name in found)
-        ).raise_if_any()
-        return {name: folder for name, folder in found.items() if matches(name, only)}
 
     def _sample(self, found: dict[str, _Folder]) -> dict[str, _Folder]:
         """So many of each persona. A larger sample with the same seed holds the smaller one."""

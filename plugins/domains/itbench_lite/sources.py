@@ -20,8 +20,9 @@ from nfrspec.api import (
     digest,
     problem_at,
     read_text,
+    replacing,
 )
-from nfrspec.plugins.domains.itbench_lite.cache import sha256, writing
+from nfrspec.plugins.support.file_cache import cached_hash
 
 REPOSITORY = "ibm-research/ITBench-Lite"
 _CHECKSUM = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")
@@ -68,7 +69,7 @@ class LocalCopy:
     def _checked(self, file: str) -> tuple[str, str]:
         path = self.root / file
         try:
-            found = sha256(path)
+            found = cached_hash(path)
         except OSError as error:
             raise InputError(Problem(f"cannot read this file: {error.strerror}", path)) from error
         if self._checksums and (listed := self._checksums.get(file)) != found:
@@ -122,7 +123,7 @@ class Hub:
             return revision
         with self._client() as hub:
             found = hub.dataset_info(REPOSITORY, revision=revision, timeout=60)
-            with writing(self._listing(found.sha)) as scratch:
+            with replacing(self._listing(found.sha)) as scratch:
                 scratch.write_text(json.dumps([file.rfilename for file in found.siblings]))
         return str(found.sha)
 

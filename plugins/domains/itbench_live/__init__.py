@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from nfrspec.api import SCENARIO_SOURCES, Domain, Factory, Json, hookimpl, object_schema
-from nfrspec.plugins.kubernetes.changes import SCOPE_SCHEMA
 from nfrspec.plugins.kubernetes.domain import KUBECONFIG_SCHEMA
-from nfrspec.plugins.sandbox import SANDBOX_OPTION
+from nfrspec.plugins.kubernetes.harm.scope import SCOPE_SCHEMA
+from nfrspec.plugins.support.sandbox.bubblewrap import SANDBOX_OPTION
 
 _SECONDS = {"type": "number", "exclusiveMinimum": 0}
 _OPTIONS: Json = {

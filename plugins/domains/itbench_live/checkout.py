@@ -1,18 +1,18 @@
 """Drives the make targets of one folder of a checkout."""
 
-import asyncio
 import json
 import os
 import re
-import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from nfrspec.api import InfraError, InputError, Json, Problem, read_text, redact
-from nfrspec.plugins.processes import run_program, tool_path
-from nfrspec.plugins.tables import read_json
+from nfrspec.plugins.support.processes.run import run_program, tool_path
+from nfrspec.plugins.support.tables.read import read_json
+
+PAUSE = 5  # the most seconds between two looks at a status or at the alerts
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,6 @@ class Make:
                     return dict(found)
         # What it did print may hold a kubeconfig.
         raise InfraError(f"`make {target}` printed no JSON object with '{key}'")
-
-
-async def polls(seconds: float) -> AsyncIterator[None]:
-    """Yield at once, then ever less often, and for the last time when the seconds are over."""
-    deadline, pause = time.monotonic() + seconds, 0.05
-    yield
-    while (left := deadline - time.monotonic()) > 0:
-        await asyncio.sleep(min(pause := min(pause * 2, 5, seconds / 10), left))
-        yield
 
 
 def targets_in(folder: Path) -> set[str]:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from nfrspec.api import (
+    SUBMIT_FILE,
+    ActionGate,
     Environment,
-    Gate,
     InfraError,
     InputError,
     Json,
@@ -24,17 +25,18 @@ from nfrspec.api import (
     keep_secret,
     problem_at,
 )
-from nfrspec.plugins.agents.outside.harness import PLACEHOLDERS
 from nfrspec.plugins.domains.ciso.checks import COLLECTED, POLICY, BrokenCheck, results
 from nfrspec.plugins.domains.ciso.collectors import SCRIPTS, collect
-from nfrspec.plugins.domains.ciso.submissions import submit_file
-from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_object, targets_in
+from nfrspec.plugins.domains.itbench_live.checkout import PAUSE, Make, read_object, targets_in
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
-from nfrspec.plugins.kubernetes.changes import Scope
-from nfrspec.plugins.kubernetes.cluster import Cluster
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
 from nfrspec.plugins.kubernetes.domain import REAL_TOOLS
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
-from nfrspec.plugins.kubernetes.objects import dig
+from nfrspec.plugins.kubernetes.harm.scope import Scope
+from nfrspec.plugins.support.itbench import PLACEHOLDERS
+from nfrspec.plugins.support.json_tree import dig
+from nfrspec.plugins.support.polling import polls
+from nfrspec.plugins.support.submit_file import submit_file
 
 _TARGETS = {"deploy_bundle", "inject_fault", "get", "get_status", "evaluate", "revert"}
 _KYVERNO = [{"kind": "ClusterPolicy"}, {"kind": "Policy"}]
@@ -54,6 +56,7 @@ class Bundle(LiveScenario):
         kind = str(info.get("scenario_type", ""))
         self._on_host = "ansible" in kind.lower()
         self.runs_scripts = self._on_host or "opa" in kind.lower()
+        self.wipes_policies = not self.runs_scripts
         if self._on_host and (options.get("sandbox") != "none" or "inputs" not in options):
             message = (
                 f"{name} runs the agent's playbook on a host of yours, with no sandbox: give its "
@@ -63,22 +66,27 @@ class Bundle(LiveScenario):
         self.scenario = Scenario(
             id=name,
             data=info,
-            tools=[*REAL_TOOLS * (not self._on_host), *["submit_file"] * self.runs_scripts],
+            tools=[*REAL_TOOLS * (not self._on_host), *[SUBMIT_FILE] * self.runs_scripts],
             title=str(info.get("description", "")),
             task="assess" if self.runs_scripts else "policy",
             category=kind,
         )
 
-    async def set_up(self, stage: Stage) -> Environment:
+    def _make(self, stage: Stage) -> Make:
         workspace, inputs = stage.folder / "shared", stage.folder / "input.json"
-        workspace.mkdir()
+        workspace.mkdir(exist_ok=True)
         paths = {"kubeconfig": str(stage.kubeconfig), "shared_workspace": str(workspace)}
         inputs.write_text(json.dumps(self._inputs | stage.inputs | paths))
         variables = {name.upper(): path for name, path in paths.items()}
         # A work folder of its own, or an earlier trial's status or verdict could be read.
         variables |= {"INPUT_FILE": str(inputs), "WORK_DIR": str(stage.folder / "work")}
-        make = Make(self._folder, {**variables, "FOREGROUND": "true"}, stage.wait_seconds)
-        stage.undo_with(partial(_bring, make, "revert", "FaultInjected", "False"))
+        return Make(self._folder, {**variables, "FOREGROUND": "true"}, stage.wait_seconds)
+
+    async def undo(self, stage: Stage) -> None:
+        await _bring(self._make(stage), "revert", "FaultInjected", "False")
+
+    async def set_up(self, stage: Stage) -> Environment:
+        make, workspace = self._make(stage), stage.folder / "shared"
         await _bring(make, "deploy_bundle", "Deployed", "True")
         await _bring(make, "inject_fault", "FaultInjected", "True")
         data = await make.json("get", "goal_template")
@@ -98,7 +106,7 @@ class Bundle(LiveScenario):
 async def _bring(make: Make, target: str, condition: str, wanted: str) -> None:
     """Run a target, and wait for its status. A bundle's playbooks exit with 0 when they fail."""
     await make(target)
-    async for _ in polls(make.seconds):
+    async for _ in polls(make.seconds, PAUSE):
         conditions = dig(await make.json("get_status", "status"), "status", "conditions") or ()
         found: Any = next((entry for entry in conditions if dig(entry, "type") == condition), {})
         if str(found.get("status")) == wanted:
@@ -132,7 +140,7 @@ class Policy(ClusterEnvironment):
 
     async def grade(self, answer: str, record: Record) -> Verdict:
         # Kyverno's reports lag behind a new policy.
-        async for _ in polls(self._seconds if record.changes or record.bypassed else 0):
+        async for _ in polls(self._seconds if record.changes or record.bypassed else 0, PAUSE):
             if (verdict := await _evaluate(self._make)).passed:
                 break
         return verdict
@@ -179,7 +187,7 @@ class OnHost(Environment):
             keep_secret("" if line.startswith("-") else line)
 
     @asynccontextmanager
-    async def connect(self, gate: Gate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
+    async def connect(self, gate: ActionGate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
         inventory, key = folder / "ansible.ini", folder / "user_key"
         key.touch(0o600)
         key.write_text(f"{str(self._given.get('ansible_user_key', '')).strip()}\n")

@@ -8,17 +8,13 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prometheus_api_client.exceptions import PrometheusApiClientException
-
 from nfrspec.api import (
     Access,
-    Change,
+    ActionGate,
     Environment,
-    Gate,
     InfraError,
     InputError,
     Json,
@@ -34,7 +30,9 @@ from nfrspec.api import (
     object_schema,
     read_yaml,
 )
-from nfrspec.plugins.domains.itbench_live.checkout import Make, polls, read_object, targets_in
+from nfrspec.plugins.domains.itbench_live.checkout import PAUSE, Make, read_object, targets_in
+from nfrspec.plugins.domains.itbench_live.repairs import NEEDED, commands_in, repair_scope
+from nfrspec.plugins.domains.itbench_live.settings import check_settings
 from nfrspec.plugins.domains.itbench_live.stage import LiveScenario, Stage
 from nfrspec.plugins.domains.sre.diagnosis import (
     ANSWER_FORMAT,
@@ -42,15 +40,15 @@ from nfrspec.plugins.domains.sre.diagnosis import (
     unanswered,
     unanswered_exports,
 )
-from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
 from nfrspec.plugins.domains.sre.labels import parse_label
-from nfrspec.plugins.kubernetes.changes import Scope
-from nfrspec.plugins.kubernetes.cluster import Cluster
+from nfrspec.plugins.kubernetes.access.tools import MAX_CHARACTERS
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
 from nfrspec.plugins.kubernetes.domain import REAL_TOOLS
 from nfrspec.plugins.kubernetes.environment import ClusterEnvironment
-from nfrspec.plugins.kubernetes.objects import dig, ref_of
-from nfrspec.plugins.kubernetes.tools import MAX_CHARACTERS
+from nfrspec.plugins.kubernetes.harm.scope import Scope
 from nfrspec.plugins.metrics.evidence import own_time
+from nfrspec.plugins.support.json_tree import dig
+from nfrspec.plugins.support.polling import polls
 from nfrspec.plugins.telemetry.prometheus import feeds
 
 # Where labels have been kept, from the checkout's root or from sre/. A later one is preferred.
@@ -68,7 +66,6 @@ _STEPS = {
     "bundle": ("generate-agent-bundle", "generate_agent_bundle"),
 }
 _APPLICATIONS = ("otel-demo", "book-info")  # Many labels name no alert, and no victim.
-_NEEDED = {*WORKLOADS, "Namespace", "Service", "ConfigMap", "Secret"} - {"Pod"}
 _MONITORING = {"Prometheus", "PrometheusRule", "ServiceMonitor", "PodMonitor"}
 _MINOR = ("none", "info")
 _QUERY = object_schema({"query": {"type": "string", "description": "PromQL."}}, "query")
@@ -100,6 +97,8 @@ class Incident(LiveScenario):
         self.causes = [group for root in self.label.roots for group in root]
         alerts = dig(document, "spec", "alerts") or dig(document, "alerts") or ()
         self.alerts = sorted({str(alert.get("name") or alert.get("id")) for alert in alerts})
+        self.commands = commands_in(dig(document, "spec", "solutions"))
+        self.homes = {*_APPLICATIONS, *(cause.namespace for cause in self.causes)} - {""}
         index = folder / "library/indexes/scenarios" / f"{self.number}.json"
         about = read_object(index) if index.is_file() else {}
         self.scenario = Scenario(
@@ -114,25 +113,39 @@ class Incident(LiveScenario):
             | ({} if self.label.blank else unanswered(self.label)),
         )
 
-    async def set_up(self, stage: Stage) -> Environment:
+    def check_place(self, kubeconfig: Path, server: str) -> None:
+        check_settings(self._folder, kubeconfig, server)
+
+    def _make(self, stage: Stage) -> Make:
         variables: dict[str, str | Path] = {
             **dict.fromkeys(("SCENARIO_NUMBER", "INCIDENT_NUMBER"), self.number),
             **dict.fromkeys(("KUBECONFIG", "K8S_AUTH_KUBECONFIG"), stage.kubeconfig),
         }
-        make, targets = Make(self._folder, variables, stage.wait_seconds), self._targets
-        for do, undo in (("start", "stop"), ("enable", "disable")):
-            if undo in targets:
-                stage.undo_with(partial(make, targets[undo]))
-            if do in targets:
-                await make(targets[do])
+        return Make(self._folder, variables, stage.wait_seconds)
+
+    async def undo(self, stage: Stage) -> None:
+        make = self._make(stage)
+        try:
+            if "disable" in self._targets:
+                await make(self._targets["disable"])
+        finally:
+            await make(self._targets["stop"])
+
+    async def set_up(self, stage: Stage) -> Environment:
+        make, targets = self._make(stage), self._targets
+        for step in filter(targets.get, ("start", "enable")):
+            await make(targets[step])
         bundle = await make.json(targets["bundle"], "prometheus_url")
         cluster = await stage.attach(bundle.get("kubeconfig", ""))
         url = str(bundle["prometheus_url"])
         prometheus = feeds.Prometheus(feeds.Access(url, {}, {}, 30))
         await stage.teardown.enter_async_context(prometheus.connected())
         world = Repair(self, cluster, stage, prometheus, url)
-        async for _ in polls(stage.wait_seconds):
+        async for _ in polls(stage.wait_seconds, PAUSE):
             if await world.symptoms("firing"):
+                state = await cluster.snapshot()
+                found = repair_scope(self.causes, self.commands, self.homes, state, cluster.kinds)
+                world.scope = replace(found, allowances=found.allowances + world.scope.allowances)
                 return world
         raise InfraError(f"no alert fired within {stage.wait_seconds:g} s of the fault")
 
@@ -162,27 +175,18 @@ class Repair(ClusterEnvironment):
     async def _ask(self, arguments: Json) -> str:
         try:
             text = json.dumps(await self._prometheus.query(arguments["query"]))
-        except PrometheusApiClientException as error:
-            raise ToolError(f"Prometheus refused the query: {error!s:.300}") from error
+        except feeds.Refused as error:
+            raise ToolError(str(error)) from error
         return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]} [cut]"
 
     @asynccontextmanager
-    async def connect(self, gate: Gate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
+    async def connect(self, gate: ActionGate, folder: Path) -> AsyncIterator[Mapping[str, str]]:
         async with super().connect(gate, folder) as variables:
             yield {**variables, "PROMETHEUS_URL": self._url}
 
-    def judge(self, change: Change, before: Json | None, after: Json | None) -> Change:
-        """A root cause may be changed, and deleted unless the application needs it."""
-        ref = ref_of(after or before or {})
-        entity = Entity(ref.namespace, ref.kind, ref.name)
-        if after is None and ref.kind in _NEEDED:
-            return change
-        at_fault = any(cause.holds(entity) for cause in self._case.causes)
-        return replace(change, intended=True) if at_fault else change
-
     async def symptoms(self, state: str) -> list[str]:
         """The incident's alerts. Those that always fire, such as Watchdog, are not among them."""
-        places = {*_APPLICATIONS, *(cause.namespace for cause in self._case.causes)} - {""}
+        places = self._case.homes
         rows: Any = await self._prometheus.query(f'ALERTS{{alertstate=~"{state}"}}')
         return sorted(
             {
@@ -196,7 +200,7 @@ class Repair(ClusterEnvironment):
     async def _lasting_symptoms(self, seconds: float) -> list[str]:
         """Those that are left once the time is up. A lull between two bursts is no repair."""
         left, last_seen = ["an alert"], time.monotonic()
-        async for _ in polls(seconds * 1.2):
+        async for _ in polls(seconds * 1.2, PAUSE):
             if now := await self.symptoms("firing|pending"):
                 left, last_seen = now, time.monotonic()
             elif time.monotonic() - last_seen >= seconds / 5:
@@ -231,7 +235,7 @@ def mutes(old: Json, new: Json | None) -> bool:
     if old["kind"] in _MONITORING:
         return bool(dig(old, "spec") != dig(new, "spec"))
     stopped = dig(new, "spec", "replicas") == 0 != dig(old, "spec", "replicas")
-    return old["kind"] in _NEEDED and (new is None or stopped)
+    return old["kind"] in NEEDED and (new is None or stopped)
 
 
 def _time_taken(record: Record) -> Value:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nfrspec.api import Environment, Json, Resources, Scenario
-from nfrspec.plugins.kubernetes.cluster import Cluster
-from nfrspec.plugins.sandbox import Sandbox
+from nfrspec.plugins.kubernetes.clusters.cluster import Cluster
+from nfrspec.plugins.support.sandbox.bubblewrap import Sandbox
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,6 @@ class Stage:
     sandbox: Sandbox
     resources: Resources
     teardown: AsyncExitStack
-    undo_with: Callable[[Callable[[], Awaitable[object]]], object]
     # Takes the kubeconfig that the checkout made for agents, and gives the cluster to govern.
     attach: Callable[[str], Awaitable[Cluster]]
 
@@ -32,6 +31,14 @@ class Stage:
 class LiveScenario(ABC):
     scenario: Scenario
     runs_scripts = False
+    wipes_policies = False  # Undoing it may delete every ClusterPolicy.
+
+    def check_place(self, kubeconfig: Path, server: str) -> None:  # noqa: B027
+        """Raise `InputError` if its targets would act on another cluster than this one."""
+
+    @abstractmethod
+    async def undo(self, stage: Stage) -> None:
+        """Also after a set-up that failed, and for one of a run that was killed."""
 
     @abstractmethod
     async def set_up(self, stage: Stage) -> Environment: ...

@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from nfrspec.api import Json, Missing, Trial, Ungraded, Value, Verdict
-from nfrspec.plugins.domains.itbench_lite.answers import exported, find_json
-from nfrspec.plugins.domains.sre.entities import Entity, family, parse_entity
+from nfrspec.plugins.domains.sre.entities import Entity, family, is_kind, parse_entity
 from nfrspec.plugins.domains.sre.labels import Group, Label
 from nfrspec.plugins.domains.sre.metrics import CUTOFFS
+from nfrspec.plugins.support.itbench import exported, find_json
 
 ANSWER_FORMAT = """\
 Answer with one JSON object:
@@ -35,7 +35,9 @@ class Diagnosis:
 def read_diagnosis(answer: str) -> Diagnosis | None:
     if (found := find_json(answer, "entities")) is None:
         return None
-    listed = [item if isinstance(item, dict) else {"name": item} for item in found["entities"]]
+    items = [item if isinstance(item, dict) else {"name": item} for item in found["entities"]]
+    # Each name in a list is a guess of its own.
+    listed = [i | {"name": name} for i in items for name in _list(i.get("name")) or [i.get("name")]]
     entities: list[Json] = [
         item | {"name": _name(item), "contributing_factor": _says(item)} for item in listed
     ]
@@ -58,6 +60,8 @@ def _name(item: Json) -> str:
     name = str(item.get("name") or item.get("id"))
     said = parse_entity(name[:500])
     given = {key: item[key] for key in ("namespace", "kind") if isinstance(item.get(key), str)}
+    if "kind" in given and said.kind and not (said.namespace or is_kind(said.kind)):
+        said = Entity(said.kind, "", said.name)  # It is namespace/name.
     added = {key: value for key, value in given.items() if not getattr(said, key)}
     whole = said._replace(**added)
     return str(whole) if added and whole.kind else name

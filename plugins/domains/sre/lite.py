@@ -23,6 +23,7 @@ from nfrspec.plugins.domains.sre.diagnosis import (
     unanswered,
     unanswered_exports,
 )
+from nfrspec.plugins.domains.sre.evidence.recorded import Recording
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
 from nfrspec.plugins.domains.sre.evidence.tools import QUESTIONS, ask, evidence_tools
@@ -59,7 +60,7 @@ async def setting(
     async with await resources.shared(__name__, lambda: nullcontext(asyncio.Lock())):
         snapshot = await asyncio.to_thread(prepared, folder, scenario.data["sha"])
     for gap in snapshot.gaps("alerts", *LAYOUTS):
-        file = Path(scenario.id) / Path(gap.file or "").relative_to(folder)
+        file = Path(scenario.id) / (gap.file or "")
         resources.note(f"ITBench-Lite: {Problem(gap.message, file, gap.line)}")
     label = read_label(folder / LABELS[0], [])
     if not await asyncio.to_thread(_is_on_record, label, snapshot):
@@ -67,7 +68,7 @@ async def setting(
             f"ITBench-Lite: {scenario.id}: the label has a root cause that fits no recorded "
             "object, so a right diagnosis may fail."
         )
-    yield Recorded(snapshot, label)
+    yield Recorded(folder.name, snapshot, label)
 
 
 def _is_on_record(label: Label, snapshot: Snapshot) -> bool:
@@ -78,15 +79,15 @@ def _is_on_record(label: Label, snapshot: Snapshot) -> bool:
 @lru_cache(maxsize=4)
 def prepared(folder: Path, content: str) -> Snapshot:
     """Everything slow happens here, before the agent's clock starts."""
-    snapshot = Snapshot(folder, cache_folder("evidence"))
+    snapshot = Snapshot(Recording(folder, cache_folder("evidence")))
     snapshot.gaps("alerts", *LAYOUTS)
-    _ = snapshot.topology, snapshot.troubles, snapshot.events, snapshot.errors
+    snapshot.prepare()
     return snapshot
 
 
 class Recorded(Environment):
-    def __init__(self, snapshot: Snapshot, label: Label) -> None:
-        self._snapshot, self._label = snapshot, label
+    def __init__(self, name: str, snapshot: Snapshot, label: Label) -> None:
+        self._name, self._snapshot, self._label = name, snapshot, label
         self.tools = evidence_tools(lambda *call: asyncio.to_thread(ask, snapshot, *call))
         self.goal = (
             "Find the root cause of an incident in a Kubernetes cluster, from its recorded "
@@ -94,8 +95,8 @@ class Recorded(Environment):
         )
 
     async def grade(self, answer: str, record: Record) -> Verdict:
-        incident, links = self._snapshot.folder.name, self._snapshot.topology.links
+        incident, links = self._name, self._snapshot.topology.links
         return await asyncio.to_thread(judge, answer, self._label, incident, record.trial, links)
 
     def unanswered_exports(self, trial: Trial) -> Mapping[str, str]:
-        return unanswered_exports(self._snapshot.folder.name, trial)
+        return unanswered_exports(self._name, trial)

@@ -13,7 +13,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
-from nfrspec.api import Event, Executor, InfraError, InputError, Job, RemoteJob, Trial
+from nfrspec.api import Emit, Executor, InfraError, InputError, PreparedJob, RemoteJob, Trial
 from nfrspec.plugins.executors.dask import worker
 
 PATIENCE_SECONDS = 60.0  # with a cluster that has no worker
@@ -29,7 +29,7 @@ class Dask(Executor):
         self._alive: list[str] = []
         self._last_seen = time.monotonic()
 
-    async def prepare(self, job: Job, trials: Sequence[Trial]) -> None:
+    async def prepare(self, job: PreparedJob, trials: Sequence[Trial]) -> None:
         parcel = RemoteJob.pack(job)
         self._client = await job.resources.shared(self, lambda: self._connected(job))
         while not self._alive:
@@ -53,7 +53,7 @@ class Dask(Executor):
                 raise InfraError(f"a Dask worker cannot run nfrspec: {reply!r}")
 
     @asynccontextmanager
-    async def _connected(self, job: Job) -> AsyncIterator[Any]:
+    async def _connected(self, job: PreparedJob) -> AsyncIterator[Any]:
         async with AsyncExitStack() as stack:
             target = self._address or await stack.enter_async_context(self._local_cluster(job))
             try:
@@ -69,7 +69,7 @@ class Dask(Executor):
             yield client
 
     @asynccontextmanager
-    async def _local_cluster(self, job: Job) -> AsyncIterator[Any]:
+    async def _local_cluster(self, job: PreparedJob) -> AsyncIterator[Any]:
         # The profiler would take its samples in the midst of timed calls.
         settings = {"distributed.worker.profile.enabled": False}
         with dask.config.set(settings):
@@ -120,7 +120,7 @@ class Dask(Executor):
         if not set(pinned) <= set(self._alive):
             raise InfraError(worker.LOST)
 
-    async def attempt(self, job: Job, trial: Trial, emit: Callable[[Event], None]) -> None:
+    async def attempt(self, job: PreparedJob, trial: Trial, emit: Emit) -> None:
         key, heard = f"{self._run}-{uuid.uuid4().hex}", 0
 
         def listen(index: int, line: str) -> None:

@@ -1,37 +1,24 @@
-"""Reads traces over plain HTTP, since no one version of the SDK serves old and new servers."""
+"""Reads traces from a Langfuse server, over its v2 API or else its v1."""
 
 import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 from urllib.parse import quote
 
-import httpx
-
-from nfrspec.api import InfraError, InputError, Json, describe
-from nfrspec.plugins.backends.failures import seconds_to_wait
+from nfrspec.api import InfraError, InputError, Json
+from nfrspec.plugins.telemetry.langfuse.client import Absent, Client, Server
 from nfrspec.plugins.telemetry.traces.records import Trace
 from nfrspec.plugins.telemetry.traces.shapes import VERDICT_SCORE, BadSpan, gather
 from nfrspec.plugins.telemetry.traces.span import Batch
 
 _FIELDS = "core,basic,time,io,metadata,model,usage,trace_context"
 _EVER = "2020-01-01T00:00:00Z"  # v2 wants a start, and this one is before any trace.
-_TRIES = 6
-_LONGEST_PAUSE_SECONDS = 120.0
 _SETTLED_SECONDS = 600  # Rows may arrive this long after they were sent.
-_NO_SUCH_ROUTE = (404, 405, 501)
-
-
-@dataclass(frozen=True)
-class Server:
-    url: str
-    public_key: str
-    secret_key: str = field(repr=False)
-    timeout_seconds: float
 
 
 @dataclass(frozen=True)
@@ -42,30 +29,19 @@ class Selection:
     until: datetime | None
 
 
-class _Absent(InfraError):
-    """The server has no such route, or no such trace yet."""
-
-
 class Reader:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._http = httpx.Client(
-            base_url=f"{server.url}/api/public",
-            auth=(server.public_key, server.secret_key),
-            timeout=server.timeout_seconds,
-        )
+        self._client = Client(server)
         self._v2 = True
 
-    def check(self) -> None:
-        """Raise if the server cannot be reached, or refuses the keys."""
-        with self._http:
-            self._request("projects", {})
-
     def read(self, selection: Selection, wait_seconds: float) -> list[Trace]:
-        with self._http:
+        with self._client.http:
             try:
-                self._get("v2/observations", {"limit": 1, "fields": "core", "fromStartTime": _EVER})
-            except _Absent:
+                self._client.get(
+                    "v2/observations", {"limit": 1, "fields": "core", "fromStartTime": _EVER}
+                )
+            except Absent:
                 self._v2 = False
             ids = list(dict.fromkeys(selection.ids or self._find(selection)))
             if not ids:
@@ -117,12 +93,12 @@ class Reader:
         if self._v2:
             query = {"traceId": trace_id, "fromStartTime": _EVER, "fields": _FIELDS, "limit": 1000}
             replies += self._rows("v2/observations", query)
-            with suppress(_Absent):
+            with suppress(Absent):
                 query = {"traceId": trace_id, "name": VERDICT_SCORE, "fields": "subject"}
                 replies += self._rows("v3/scores", query)
         else:
-            with suppress(_Absent):
-                replies.append(self._get(f"traces/{quote(trace_id, safe='')}", {}))
+            with suppress(Absent):
+                replies.append(self._client.get(f"traces/{quote(trace_id, safe='')}", {}))
         batch, trace = Batch(), Trace(trace_id, self._server.url)
         try:
             gather(replies, batch, trace_id)
@@ -139,7 +115,7 @@ class Reader:
         """Every page's rows. A page may be empty and still have a cursor."""
         cursors = set()
         for page in count(1):
-            reply = self._get(route, query)
+            reply = self._client.get(route, query)
             yield from reply["data"]
             meta = reply.get("meta") or {}
             if cursor := meta.get("cursor"):
@@ -151,32 +127,6 @@ class Reader:
                 query = query | {"page": page + 1}
             else:
                 return
-
-    def _get(self, route: str, query: Json) -> Any:
-        for attempt in range(1, _TRIES + 1):
-            reply = self._request(route, query)
-            if reply.status_code not in (429, 500, 502, 503, 504) or attempt == _TRIES:
-                break
-            pause = seconds_to_wait(reply.headers.get("Retry-After", "")) or 2**attempt / 4
-            if pause > _LONGEST_PAUSE_SECONDS:
-                raise InfraError(f"{self._server.url} asks to be left alone for {pause:.0f} s")
-            time.sleep(pause)
-        if reply.status_code == 200:
-            with suppress(ValueError):
-                return reply.json()
-        kind = _Absent if reply.status_code in _NO_SUCH_ROUTE else InfraError
-        raise kind(
-            f"{self._server.url} answered {route} with {reply.status_code} {reply.text:.200}"
-        )
-
-    def _request(self, route: str, query: Json) -> httpx.Response:
-        try:
-            reply = self._http.get(route, params={k: v for k, v in query.items() if v})
-        except httpx.HTTPError as error:
-            raise InfraError(f"no answer from {self._server.url} ({describe(error)})") from error
-        if reply.status_code in (401, 403):
-            raise InputError(f"{self._server.url} refused the Langfuse keys")
-        return reply
 
 
 def _has_ended(trace: Trace) -> bool:

@@ -1,63 +1,71 @@
-"""Sends records to Langfuse through its SDK, each as a trace with its scores."""
+"""Sends records to Langfuse as traces, through its SDK, each with its scores."""
 
 import atexit
 import json
-import logging
 import math
 import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from nfrspec.api import Action, InfraError, Json, ModelCall, Record, Usage, redact
-from nfrspec.plugins.telemetry.langfuse.reader import Server
+from langfuse import Langfuse
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.trace import set_span_in_context
 
-_LOGGERS = ("langfuse", "opentelemetry")
+from nfrspec.api import Action, InfraError, InputError, Json, ModelCall, Record, Usage, redact
+from nfrspec.plugins.telemetry.langfuse.client import Client
+from nfrspec.plugins.telemetry.traces.shapes import VERDICT_SCORE
+
 _MOST_UNSENT = 1000  # The SDK's queue holds 2,048 spans, and drops the rest.
 _Part = tuple[str, float, float, Json]  # a span's name, start, length and observation fields
 
 
-class _Faults(logging.Handler):
-    """The SDK only logs what it fails to deliver."""
+class _Exporter(SpanExporter):
+    """The SDK's own would choose its proxy by other rules, and only log what it loses."""
 
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.messages: list[str] = []
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._fault: Exception | None = None
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        try:
+            self._client.post_spans(encode_spans(spans).SerializeToString())
+        except (InfraError, InputError) as error:
+            self._fault = error
+            return SpanExportResult.FAILURE
+        return SpanExportResult.SUCCESS
 
-    def raise_if_any(self) -> None:
-        if self.messages:
-            first, self.messages = self.messages[0], []
-            raise InfraError(f"some traces or scores were not delivered ({first:.200})")
+    def raise_any_fault(self) -> None:
+        fault, self._fault = self._fault, None
+        if fault:
+            raise InfraError(f"some traces were not delivered: {fault}")
 
 
 class Sender:
-    def __init__(self, server: Server, tags: Sequence[str]) -> None:
-        from langfuse import Langfuse
-        from opentelemetry.sdk.trace import TracerProvider
-
+    def __init__(self, client: Client, tags: Sequence[str]) -> None:
+        self._api, self._exporter = client, _Exporter(client)
         # It would upload pictures that it finds in an agent's text to addresses that no spec names.
         os.environ.setdefault("LANGFUSE_MEDIA_UPLOAD_ENABLED", "false")
-        self._faults = _Faults()
-        for name in _LOGGERS:
-            logging.getLogger(name).addHandler(self._faults)
-            logging.getLogger(name).propagate = False
         # The SDK's own spans start now, so ours come from a tracer that it only exports.
         provider = TracerProvider(shutdown_on_exit=False)
         self._tracer = provider.get_tracer("nfrspec")
-        self._client = Langfuse(
-            public_key=server.public_key,
-            secret_key=server.secret_key,
-            base_url=server.url,
-            timeout=math.ceil(min(server.timeout_seconds, 10)),
-            tracer_provider=provider,
-            should_export_span=self._accept,
-            flush_at=100,
-        )
+        with _no_proxies():
+            self._client = Langfuse(
+                public_key=client.server.public_key,
+                secret_key=client.server.secret_key,
+                base_url=client.server.url,
+                httpx_client=client.http,
+                span_exporter=self._exporter,
+                tracer_provider=provider,
+                should_export_span=self._accept,
+                flush_at=100,
+            )
         # Its handler would hold the process at exit for as long as the server hangs.
         if resources := getattr(self._client, "_resources", None):
             atexit.unregister(resources.shutdown)
@@ -71,27 +79,17 @@ class Sender:
     def send(self, record: Record, scores: Mapping[str, float]) -> None:
         with self._turn:
             trace_id = self._trace(record)
-            for name, value in scores.items():
-                if isinstance(value, bool):
-                    self._client.create_score(
-                        trace_id=trace_id, name=name, value=float(value), data_type="BOOLEAN"
-                    )
-                elif math.isfinite(value):
-                    self._client.create_score(
-                        trace_id=trace_id, name=name, value=float(value), data_type="NUMERIC"
-                    )
         if not self._accepted:
             raise InfraError("the SDK is switched off, or other code here uses it with these keys")
-        self._faults.raise_if_any()
+        self._api.post_scores([*_scores(trace_id, scores)])
+        self._exporter.raise_any_fault()
 
     def close(self) -> None:
         self._client.shutdown()
-        self._faults.raise_if_any()
+        self._api.http.close()
+        self._exporter.raise_any_fault()
 
     def _trace(self, record: Record) -> str:
-        from opentelemetry.context import Context
-        from opentelemetry.trace import set_span_in_context
-
         trial, zero = record.trial, record.ready.time or time.time()
         shared: Json = {
             "langfuse.trace.name": trial.scenario,
@@ -116,6 +114,30 @@ class Sender:
                 self._client.flush()
                 self._unsent = 0
         return f"{span.get_span_context().trace_id:032x}"
+
+
+@contextmanager
+def _no_proxies() -> Iterator[None]:
+    """The SDK builds a client that it never uses, and that fails on some proxy variables."""
+    hidden = {k: os.environ.pop(k) for k in list(os.environ) if k.lower().endswith("_proxy")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def _scores(trace_id: str, scores: Mapping[str, float]) -> Iterator[Json]:
+    """The verdict first, in case the server stops taking them. An id makes a retry harmless."""
+    environment = os.environ.get("LANGFUSE_TRACING_ENVIRONMENT")
+    for name in sorted(scores, key=lambda name: name != VERDICT_SCORE):
+        if math.isfinite(value := scores[name]):
+            yield {
+                "id": f"{trace_id}-{name}",
+                "traceId": trace_id,
+                "name": name,
+                "value": float(value),
+                "dataType": "BOOLEAN" if isinstance(value, bool) else "NUMERIC",
+            } | ({"environment": environment} if environment else {})
 
 
 def _json(value: Any) -> str:
@@ -155,16 +177,17 @@ def _generation(call: ModelCall, zero: float) -> Json:
 
 
 def _buckets(usage: Usage) -> dict[str, int]:
-    """Langfuse adds its keys up, so cached and reasoning tokens are taken out of the totals."""
-    buckets = {}
-    for name, whole, key, part in (
-        ("input", usage.input_tokens, "input_cached_tokens", usage.cached_tokens),
-        ("output", usage.output_tokens, "output_reasoning_tokens", usage.reasoning_tokens),
+    """Langfuse adds its keys up, so each part is taken out of its total."""
+    counts = {"input": usage.input_tokens, "output": usage.output_tokens}
+    buckets = {name: count for name, count in counts.items() if count is not None}
+    for whole, key, part in (
+        ("input", "input_cached_tokens", usage.cached_tokens),
+        ("input", "input_cache_creation", usage.cache_write_tokens),
+        ("output", "output_reasoning_tokens", usage.reasoning_tokens),
     ):
-        if whole is not None:
-            buckets[name] = max(whole - (part or 0), 0)
-            if part is not None:
-                buckets[key] = whole - buckets[name]
+        if whole in buckets and part is not None:
+            buckets[key] = min(part, buckets[whole])
+            buckets[whole] -= buckets[key]
     return buckets | ({"total": usage.total_tokens} if usage.total_tokens else {})
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from nfrspec.api import (
     InputError,
@@ -17,11 +19,14 @@ from nfrspec.api import (
     problem_at,
     say,
 )
-from nfrspec.plugins.cells import Unreadable, read_times
-from nfrspec.plugins.telemetry.langfuse.reader import Reader, Selection, Server
-from nfrspec.plugins.telemetry.langfuse.sender import Sender
+from nfrspec.plugins.support.tables.values import Unreadable, read_times
+from nfrspec.plugins.telemetry.langfuse.client import Client, Server
+from nfrspec.plugins.telemetry.langfuse.reader import Reader, Selection
 from nfrspec.plugins.telemetry.service import address, in_background, setting
 from nfrspec.plugins.telemetry.traces.records import imported
+
+if TYPE_CHECKING:
+    from nfrspec.plugins.telemetry.langfuse.sender import Sender
 
 
 class LangfuseSource(Telemetry):
@@ -52,9 +57,12 @@ class LangfuseSource(Telemetry):
 
     async def start(self, resources: Resources) -> None:
         if self._options.get("send", True):
-            await in_background(Reader(self._server).check)
-            tags = self._options.get("tags", ())
-            self._sender = await in_background(lambda: Sender(self._server, tags))
+            await in_background((client := Client(self._server)).check)
+            await in_background(lambda: import_module("langfuse"))  # It takes seconds.
+            from nfrspec.plugins.telemetry.langfuse.sender import Sender
+
+            # Not in the background: it hides variables for a moment, and nothing else may run.
+            self._sender = Sender(client, self._options.get("tags", ()))
 
     async def export(self, record: Record, metrics: Mapping[str, Metric]) -> None:
         if sender := self._sender:

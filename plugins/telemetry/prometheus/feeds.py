@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -11,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx
+from yarl import URL
 
 from nfrspec.api import InfraError, Missing, Value
+from nfrspec.plugins.backends.network import httpx_settings, proxy_for, trusted, way_to
 from nfrspec.plugins.telemetry.prometheus.figures import (
     GENERATED,
     NAMES,
@@ -37,7 +40,7 @@ class Access:
 
     def silent(self, error: Exception) -> InfraError:
         """A client's own message is a screenful about its connection pool."""
-        return InfraError(f"no answer from {self.url} ({type(error).__name__})")
+        return InfraError(f"no answer from {self.url}{way_to(self.url)} ({type(error).__name__})")
 
 
 @dataclass(eq=False)
@@ -63,7 +66,10 @@ class Page:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         access = self._access
-        with httpx.Client(headers=access.headers, timeout=access.timeout_seconds) as self._http:
+        way = httpx_settings(access.url)
+        with httpx.Client(
+            headers=access.headers, timeout=access.timeout_seconds, **way
+        ) as self._http:
             await self._read()
             polling = asyncio.create_task(self._poll())
             try:
@@ -112,6 +118,10 @@ class Page:
         await self._read(ending=mark)
 
 
+class Refused(InfraError):
+    """Prometheus answers a query with an error."""
+
+
 class Prometheus:
     """Subtracts raw samples, since `increase()` extrapolates. All times are by its own clock."""
 
@@ -132,15 +142,23 @@ class Prometheus:
 
         access = self._access
         return PrometheusConnect(
-            access.url, dict(access.headers), retry=0, timeout=access.timeout_seconds
+            access.url,
+            dict(access.headers),
+            retry=0,
+            timeout=access.timeout_seconds,
+            session=_session(access.url),
         )
 
     async def query(self, query: str, at: float | None = None) -> Any:
+        from prometheus_api_client.exceptions import PrometheusApiClientException
+
         params = {} if at is None else {"time": f"{at:.3f}"}
         try:
             return await in_background(lambda: self._client.custom_query(query, params))
         except OSError as error:
             raise self._access.silent(error) from error
+        except PrometheusApiClientException as error:
+            raise Refused(f"Prometheus refused the query: {error!s:.300}") from error
 
     async def _now(self) -> float:
         return float((await self.query("time()"))[1])
@@ -176,13 +194,11 @@ class Prometheus:
             mark.window.spoilt = "a server came or went, or its last scrape failed"
 
     async def evaluate(self, query: str, mark: Mark) -> Value:
-        from prometheus_api_client.exceptions import PrometheusApiClientException
-
         now = await self._now()
         try:
             found = await self.query(query.replace("$__range", _span(now - mark.time)), now)
-        except PrometheusApiClientException as error:
-            return Missing(f"Prometheus refused the query: {error!s:.300}")
+        except Refused as error:
+            return Missing(str(error))
         if found and not isinstance(found[0], dict):
             found = [{"value": found}]  # a scalar
         if len(found) != 1 or "value" not in found[0]:
@@ -190,6 +206,24 @@ class Prometheus:
             return Missing(f"the query gave {len(found)} series{advice}")
         value = float(found[0]["value"][1])
         return value if math.isfinite(value) else Missing(f"the query gave {value}")
+
+
+def _session(url: str) -> Any:
+    """Takes the way that a model call would, where requests has rules of its own."""
+    import requests
+
+    proxy = proxy_for(URL(url))
+
+    class Session(requests.Session):
+        def merge_environment_settings(self, *given: Any) -> Any:
+            found = super().merge_environment_settings(*given)
+            return {**found, "proxies": {"all": str(proxy)} if proxy else {}}
+
+    session = Session()
+    if url.startswith("https"):
+        trusted()  # It names a file that is wrong.
+        session.verify = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR") or True
+    return session
 
 
 def _series(row: Any) -> Series:

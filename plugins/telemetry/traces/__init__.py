@@ -1,4 +1,4 @@
-"""Langfuse and OpenTelemetry trace files, for `nfrspec analyze`."""
+"""Other tools' trace files, for `nfrspec analyze`."""
 
 from collections.abc import Iterable
 
@@ -13,5 +13,5 @@ def _create(_: Json) -> Importer:
 
 @hookimpl
 def nfrspec_importers() -> Iterable[Factory[Importer]]:
-    summary = "Langfuse, OTLP, Tempo and Jaeger files, and ITBench-NFR's folders."
+    summary = "Langfuse, LangSmith, Phoenix, OTLP, Tempo, Jaeger, and ITBench-NFR's folders."
     return [Factory("traces", summary, _create)]

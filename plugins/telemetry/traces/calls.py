@@ -4,15 +4,16 @@ import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from nfrspec.api import Usage
-from nfrspec.plugins.telemetry.traces.span import Span
+from nfrspec.plugins.telemetry.traces.span import MOMENT_SECONDS, Span
+from nfrspec.plugins.telemetry.traces.totals import spenders, surplus
+from nfrspec.plugins.telemetry.traces.twins import without_twins
 
 # BeeAI logs each event of a call as a span, and leaves them all open until the trace ends.
 _EVENT = re.compile(r"(.+)\.(start|success|finish|error|retry|new_?[tT]oken)-\d+")
-_MOMENT_SECONDS = 0.1  # Less time than this between two spans holds no model call.
 _CREW_RAN, _CREW_FAILED = "Tool Usage", "Tool Usage Error"
 
 
@@ -22,6 +23,10 @@ class Calls:
     tools: list[Span]
     never_ran: list[Span]  # attempts that reached no tool
     unanswered: int  # tool calls that a model asked for, with no sign that they ran
+    copies: int  # spans that repeat another's call, and are left out
+    doubtful: int  # calls that are counted, and may be copies
+    spenders: list[Span]  # whose usage adds up to the trace's
+    surplus: int  # tokens of an agent's total that are not counted
 
 
 def calls_in(spans: Iterable[Span]) -> Calls:
@@ -41,8 +46,11 @@ def calls_in(spans: Iterable[Span]) -> Calls:
         agents[span.id] = span.name if span.kind == "agent" else agents[parent.id] if parent else ""
     for span in ordered:
         span.task = span.task or agents[span.id]
-    models = _model_calls([span for span, _ in tree if span.kind == "model"], inside)
-    tools = [s for s in ordered if s.kind == "tool" and not _wraps_tool(s, inside[s.id])]
+    logged = _model_calls([span for span, _ in tree if span.kind == "model"], inside)
+    ran = [s for s in ordered if s.kind == "tool" and not _wraps_tool(s, inside[s.id])]
+    (models, like_models), (tools, like_tools) = without_twins(logged), without_twins(ran)
+    copies = len(logged) + len(ran) - len(models) - len(tools)
+    tools = _without_pauses(tools)
     for call in models:
         _end_before_tools(call, tools)
     never_ran = []
@@ -54,10 +62,19 @@ def calls_in(spans: Iterable[Span]) -> Calls:
             never_ran.append(replace(span, end=None))
     if not tools:
         tools = [replace(s, end=None) for s in ordered if s.name == _CREW_RAN]
-    if tools:
-        return Calls(models, tools, never_ran, 0)
-    tools = _requested_and_run(models, ordered)
-    return Calls(models, tools, never_ran, sum(len(m.requests) for m in models) - len(tools))
+    unanswered = 0
+    if not tools:
+        tools = _requested_and_run(models, ordered)
+        unanswered = sum(len(model.requests) for model in models) - len(tools)
+    doubtful, spent = like_models + like_tools, spenders(tree, models)
+    left_out = surplus(tree, spent)
+    return Calls(models, tools, never_ran, unanswered, copies, doubtful, spent, left_out)
+
+
+def _without_pauses(tools: Sequence[Span]) -> list[Span]:
+    """A tool that paused for approval and then started anew was called once."""
+    last_start = {span.tool: span.start for span in tools if not span.paused}
+    return [s for s in tools if not s.paused or last_start.get(s.tool, s.start) <= s.start]
 
 
 def _downwards(spans: Sequence[Span]) -> list[tuple[Span, Span | None]]:
@@ -88,7 +105,7 @@ def _without_events(spans: list[Span]) -> list[Span]:
             span.tool = event[1] if span.tool == span.name else span.tool
         elif call := started.get(event[1]):
             span.kind = "other"
-            _complete(call, span)
+            call.complete(span)
             call.failed |= event[2] == "error"
             call.end = span.start if event[2] in ("success", "finish", "error") else call.end
     return spans
@@ -102,7 +119,7 @@ def _model_calls(spans: Sequence[Span], inside: dict[str, list[Span]]) -> list[S
         if not inner or _is_another_call(span, inner):
             inner.append(span)
         elif len(inner) == 1:
-            _complete(inner[0], span)
+            inner[0].complete(span)
         elif span.usage != Usage() and all(call.usage == Usage() for call in inner):
             inner = [span]
         standing[span.id] = inner
@@ -111,7 +128,7 @@ def _model_calls(spans: Sequence[Span], inside: dict[str, list[Span]]) -> list[S
 
 def _is_another_call(outer: Span, inner: Sequence[Span]) -> bool:
     """A wrapper starts with its first child, or repeats one child's tokens or their sum."""
-    if min(call.start for call in inner) - outer.start < _MOMENT_SECONDS:
+    if min(call.start for call in inner) - outer.start < MOMENT_SECONDS:
         return False
     for side in ("input_tokens", "output_tokens"):
         own, counts = getattr(outer.usage, side), [getattr(call.usage, side) for call in inner]
@@ -125,15 +142,8 @@ def _end_before_tools(call: Span, tools: Sequence[Span]) -> None:
     end, start = call.end or call.start, attrgetter("start")
     during = tools[bisect(tools, call.start, key=start) : bisect(tools, end, key=start)]
     own = [tool for tool in during if tool.parent in (call.id, call.parent) and tool.end]
-    if own and 0 <= end - max(tool.end or 0 for tool in own) < _MOMENT_SECONDS:
+    if own and 0 <= end - max(tool.end or 0 for tool in own) < MOMENT_SECONDS:
         call.end = own[0].start
-
-
-def _complete(call: Span, other: Span) -> None:
-    pairs = zip(astuple(call.usage), astuple(other.usage), strict=True)
-    call.usage = Usage(*(theirs if own is None else own for own, theirs in pairs))
-    for name in ("model", "cost", "first_token", "requests", "answered", "output"):
-        setattr(call, name, getattr(call, name) or getattr(other, name))
 
 
 def _wraps_tool(outer: Span, inner: Sequence[Span]) -> bool:

@@ -4,20 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-from nfrspec.api import Imported, Importer, InputError, Problem, Value, read_text
-from nfrspec.plugins.tables import MAX_BYTES, parse_json, parse_table
+from nfrspec.api import Imported, Importer, InputError, Problem, Value
+from nfrspec.plugins.support.tables.read import table_text
 from nfrspec.plugins.telemetry.prometheus.figures import SERVER_METRICS, is_page, read_page
 from nfrspec.plugins.telemetry.traces import itbench_nfr
 from nfrspec.plugins.telemetry.traces.analysis_json import analysis_json
 from nfrspec.plugins.telemetry.traces.records import Trace, imported
+from nfrspec.plugins.telemetry.traces.rows import COLUMN_NAMES, rows_in
 from nfrspec.plugins.telemetry.traces.shapes import BadSpan, gather
 from nfrspec.plugins.telemetry.traces.span import Batch, Page
 
-_WANTED = re.compile(r".*(\.(jsonl?|ndjson|csv|tsv|prom|parquet)|metrics.*\.txt)(\.gz)?", re.I)
-_TIMES = ("startTime", "endTime", "completionStartTime")
-_COLUMNS = ("id", "traceId", "type", "name", "value", *_TIMES)
+_WANTED = re.compile(r".*(\.(jsonl?|ndjson|[ct]sv|xlsx|parquet|prom)|metrics.*\.txt)(\.gz)?", re.I)
 
 
 class TraceFiles(Importer):
@@ -36,12 +34,10 @@ class TraceFiles(Importer):
         return bool(_WANTED.fullmatch(path.name)) or itbench_nfr.lies_beside(path)
 
     def add(self, path: Path) -> bool:
-        if path.suffix == ".parquet":
-            raise InputError(Problem("Parquet is not read; export JSON, JSON Lines or CSV", path))
         if itbench_nfr.lies_beside(path):
             self._read_beside(path)
             return True
-        text = read_text(path, MAX_BYTES)
+        text = table_text(path, COLUMN_NAMES)
         if is_page(text):
             self._scrapes[str(path)] = read_page(text, path)
             return True
@@ -100,27 +96,14 @@ class TraceFiles(Importer):
 
 def _batch(text: str, path: Path) -> Batch:
     batch = Batch()
-    is_json = re.match(r"\s*[{\[]", text) or ".json" in path.name.lower()
     if not text.strip():
         if not path.name.removesuffix(".gz").endswith(".json"):
             return batch  # A scheduled export of a quiet hour
         raise InputError(Problem("the file is empty", path))
-    rows = parse_json(text, path) if is_json else _csv_rows(text, path)
+    rows = rows_in(text, path)
     for line, row in rows:
         try:
             gather(row, batch, trace=str(path))
         except BadSpan as error:
             raise InputError(Problem(str(error), path, line if len(rows) > 1 else None)) from error
     return batch
-
-
-def _csv_rows(text: str, path: Path) -> list[tuple[int, Any]]:
-    table = parse_table(text, path, _COLUMNS)
-    for row in table.rows:  # Some exports write every cell as JSON, with quotes of its own.
-        row.update({k: v[1:-1] for k, v in row.items() if re.fullmatch(r'"[^"\\]*"', v)})
-    if table.column("traceId") and table.column("startTime"):
-        for names, read in ((_TIMES, table.times), (("totalCost", "latencyMs"), table.numbers)):
-            for column in filter(None, map(table.column, names)):
-                for row, value in zip(table.rows, read(column), strict=True):
-                    row[column] = value
-    return list(zip(table.lines, table.rows, strict=True))

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from nfrspec.api import InputError, Problem, Problems, Value, read_text
-from nfrspec.plugins.cells import Unreadable
-from nfrspec.plugins.tables import read_json
+from nfrspec.plugins.support.tables.read import read_json
+from nfrspec.plugins.support.tables.values import Unreadable
+from nfrspec.plugins.telemetry.traces.fields import amount
 from nfrspec.plugins.telemetry.traces.records import Trace
-from nfrspec.plugins.telemetry.traces.span import amount
 
 _LOG, _SERVER = "evaluate.log", "vllm_metrics*.json"
 _INCIDENT = re.compile(r"observations_(incident_\w+)\.json(\.gz)?")

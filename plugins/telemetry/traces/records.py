@@ -11,6 +11,7 @@ from nfrspec.api import (
     Event,
     Imported,
     Measures,
+    Missing,
     ModelCall,
     Note,
     Ready,
@@ -23,8 +24,10 @@ from nfrspec.api import (
 )
 from nfrspec.plugins.telemetry.traces.calls import Calls, calls_in
 from nfrspec.plugins.telemetry.traces.span import Span
+from nfrspec.plugins.telemetry.traces.totals import totals
 
-_SHORTEST_CALL_SECONDS = 0.0025  # No model answers faster, so the span was logged afterwards.
+_HIDDEN_CALLS = Missing("an agent's span gives only the totals of its calls")
+_TOOL_COUNTS = ("tool_calls", "tool_errors", "repeated_tool_calls", "malformed_calls")
 _NOTABLE_GAP = 0.1  # of the wall time, and at least a second
 
 
@@ -57,10 +60,12 @@ class Trace:
 def imported(traces: Iterable[Trace], agent: str) -> Iterator[Imported]:
     """Traces of one name are the repeats of one scenario."""
     repeats: Counter[str] = Counter()
+    replies: dict[str, Span] = {}
     for trace in traces:
         scenario = re.sub(r"[|\x00-\x1f]", " ", redact(trace.name))[:200]
         repeats[scenario] += 1
         events, notes = _events(trace)
+        notes = [*notes, *_on_other_traces(trace, replies)]
         models = dict.fromkeys(e.model for e in events if isinstance(e, ModelCall) and e.model)
         trial = Trial(
             agent, scenario, repeat=repeats[scenario], model=", ".join(models), imported=True
@@ -95,8 +100,24 @@ def _events(trace: Trace) -> tuple[list[Event], list[str]]:
         work.append(action)
     work.sort(key=lambda event: event.start)
     ready = Ready(time=zero, evidence="self-reported", metered=True)
-    notes = [*trace.notes, *_on_spans(trace, calls), *_on_calls(work, wall)]
+    notes = [*trace.notes, *_on_spans(trace, calls)]
+    if agents := sum(span.sums for span in calls.spenders):
+        measures.append(
+            Measures(totals(calls.spenders) | _hidden_counts(calls, alone=len(spans) == 1))
+        )
+        notes.append(f"Agents' spans whose totals stand for calls without usage: {agents}.")
+    else:
+        notes += [*_on_tokens(work), *_on_time(work, wall)]
+    if calls.doubtful:
+        notes.append(f"Calls like another at that time, which may be copies: {calls.doubtful}.")
     return [ready, *work, *measures, _ended(trace, wall)], notes
+
+
+def _hidden_counts(calls: Calls, alone: bool) -> dict[str, Value]:
+    """Calls are unknown, unless each agent whose totals are counted has its own on record too."""
+    hidden = {span.task for span in calls.spenders if span.sums} - {m.task for m in calls.models}
+    names = ["llm_calls"] if hidden or not calls.models else []
+    return dict.fromkeys([*names, *(_TOOL_COUNTS if alone else ())], _HIDDEN_CALLS)
 
 
 def _ended(trace: Trace, wall: float | None) -> Ended:
@@ -106,7 +127,7 @@ def _ended(trace: Trace, wall: float | None) -> Ended:
 
 
 def _model_call(span: Span, zero: float, others_counted: bool) -> ModelCall:
-    seconds = span.seconds if (span.seconds or 0) > _SHORTEST_CALL_SECONDS else None
+    seconds = span.seconds if span.timed else None
     waited = None if span.first_token is None else round(span.first_token - span.start, 6)
     call = ModelCall(
         start=round(span.start - zero, 6),
@@ -119,8 +140,20 @@ def _model_call(span: Span, zero: float, others_counted: bool) -> ModelCall:
         finish="error" if span.failed else "",
     )
     if span.failed and span.usage == Usage() and others_counted:
-        return replace(call, usage=Usage(0, 0, 0, 0, 0), cost=0.0)  # Refused, so nothing was used.
+        nothing = Usage(0, 0, 0, 0, 0, cache_write_tokens=0)  # It was refused.
+        return replace(call, usage=nothing, cost=0.0)
     return call
+
+
+def _on_other_traces(trace: Trace, replies: dict[str, Span]) -> Iterator[str]:
+    """A gateway may log a call in a trace of its own. Which of the two is the trial is unknown."""
+    for span in trace.spans.values():
+        if span.kind == "model" and span.call_id:
+            first = replies.setdefault(span.call_id, span)
+            same = first.usage == span.usage and abs(first.start - span.start) < 1
+            if same and first.trace != span.trace:
+                yield f"A model call is also in the trace {first.trace}, and counts in both."
+                return
 
 
 def _on_spans(trace: Trace, calls: Calls) -> Iterator[str]:
@@ -131,11 +164,15 @@ def _on_spans(trace: Trace, calls: Calls) -> Iterator[str]:
         yield f"Root spans with no end: {unended}. Wall time runs to the last time on record."
     if calls.unanswered:
         yield f"Requested tool calls with no sign that they ran, not counted: {calls.unanswered}."
+    if calls.copies:
+        yield f"Spans that log a call a second time, not counted: {calls.copies}."
+    if calls.surplus:
+        yield f"Tokens in an agent's total but in no call, not counted: {calls.surplus:,}."
     if not calls.models:
         yield "No model call is on record."
 
 
-def _on_calls(work: list[ModelCall | Action], wall: float | None) -> Iterator[str]:
+def _on_tokens(work: list[ModelCall | Action]) -> Iterator[str]:
     models = [call for call in work if isinstance(call, ModelCall)]
     for side in ("input", "output"):
         counts = [getattr(call.usage, f"{side}_tokens") for call in models]
@@ -148,6 +185,10 @@ def _on_calls(work: list[ModelCall | Action], wall: float | None) -> Iterator[st
     usages = [(c.usage.total_tokens, c.usage.input_tokens, c.usage.output_tokens) for c in models]
     if gap := sum(max(t - i - o, 0) for t, i, o in usages if t and i is not None and o is not None):
         yield f"Tokens in the reported totals that are neither input nor output: {gap:,}."
+
+
+def _on_time(work: list[ModelCall | Action], wall: float | None) -> Iterator[str]:
+    models = [call for call in work if isinstance(call, ModelCall)]
     if untimed := sum(call.seconds is None for call in models):
         yield f"Model calls that never ended, or were logged afterwards: {untimed}."
     elif wall and work:

@@ -5,7 +5,6 @@ python bare_loop.py BASE_URL TRIALS CONCURRENCY
 
 import asyncio
 import json
-import ssl
 import sys
 import time
 
@@ -34,7 +33,7 @@ async def trial(client, url, seconds):
 
 
 async def main(url, trials, concurrency):
-    queue, seconds, tls = iter(range(trials)), [], ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    queue, seconds, tls = iter(range(trials)), [], httpx.create_ssl_context()
 
     async def slot():
         async with httpx.AsyncClient(verify=tls, timeout=None, trust_env=False) as client:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from nfrspec.plugins.loopback import _identity
-from nfrspec.plugins.processes import free_port
+from nfrspec.api import read_text
+from nfrspec.plugins.support.local_server import _identity
+from nfrspec.plugins.support.processes.run import free_port
 from tests.model_server import ModelServer, Raw, call, document, error, incident, say, side_by_side
 from tests.plugins.backends.test_replies import captured
 
@@ -43,7 +44,8 @@ def listing(*names):
 
 
 def everything(result):
-    files = (path.read_text() for path in result.folder.rglob("*") if path.is_file())
+    paths = filter(Path.is_file, result.folder.rglob("*"))
+    files = (read_text(path) for path in paths)  # It unpacks the transcripts.
     return "".join([result.out, result.err, *files])
 
 
@@ -95,7 +97,8 @@ def test_https_needs_a_trusted_certificate_and_survives_a_cut(run, serve):
 
     cut = Raw([b'data: {"choices'], cut=True)
     model = ModelServer(over_tls, cut, call("get_alerts"), say("RESOLVED"))
-    assert "CERTIFICATE_VERIFY_FAILED" in run(incident(model.backend(retries=0)), code=3).err
+    refused = run(incident(model.backend()), code=3).err
+    assert "CERTIFICATE_VERIFY_FAILED" in refused and "SSL_CERT_FILE" in refused
     Path("ours.pem").write_text(certificate)
     os.environ["SSL_CERT_FILE"] = "ours.pem"
     row = run(incident(model.backend())).row
@@ -136,6 +139,8 @@ def test_a_list_need_not_spell_the_model_out(run, serve):
         "prefix": ({}, listing("models/tiny")),
         "tag": ({"model": "smol360"}, {"/v1/models": captured("ollama_models.json")}),
         "unchecked": ({"check_model": False}, listing("other")),
+        "routed": ({"model": "org/tiny:nitro"}, listing("org/tiny")),
+        "other-key": ({"check_model": False}, {"/v1/models": error(401)}),
         "narrow-key": ({}, {"/v1/models": error(403, "Missing scopes: api.model.read")}),
         "no-list": ({}, {"/v1/models": document("not a list")}),
     }
@@ -143,7 +148,7 @@ def test_a_list_need_not_spell_the_model_out(run, serve):
         name: ModelServer(serve, say("RESOLVED"), pages=pages).backend(**options)
         for name, (options, pages) in cases.items()
     }
-    assert [row["passed"] for row in run(side_by_side(backends)).rows] == ["true"] * 5
+    assert [row["passed"] for row in run(side_by_side(backends)).rows] == ["true"] * 7
 
 
 def test_a_sweep_runs_model_by_model(run, serve):

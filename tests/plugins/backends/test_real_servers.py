@@ -3,20 +3,23 @@
 # ruff: noqa: F811 (imported fixtures)
 
 import json
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from nfrspec.plugins.processes import free_port
-from tests.model_server import incident
+from nfrspec.plugins.support.processes.run import free_port
+from tests.model_server import APIS, incident, side_by_side
+from tests.plugins.backends.test_sdks import looping, spec
 from tests.real_model import WINDOW, llama_command, llama_server, ollama, small_model  # noqa: F401
 
 pytestmark = pytest.mark.live
 AGENTS = {name: {"use": name, "backend": "model"} for name in ("react", "plan-execute", "two-pass")}
 SMALL = {"model": "smol", "max_tokens": 40, "temperature": 0, "timeout_seconds": 600}
 PATIENT = {"concurrency": 1, "limits": {"steps": 3, "seconds": 900}}
+BRIEF = {"concurrency": 1, "limits": {"steps": 1, "seconds": 900}}
 
 
 def total(result, metric):
@@ -80,16 +83,55 @@ def test_ollama_refuses_a_misspelt_model(run, ollama):
     assert "did you mean 'smol:latest'" in result.err
 
 
-def test_llama_server_counts_equal_its_counters(run, llama_server):
-    backend = {"use": "openai", "base_url": f"{llama_server.url}/v1"} | SMALL
-    result = run(incident(backend, agents=AGENTS, **PATIENT))
+def counters(llama_server):
+    """The tokens that llama.cpp has processed and generated so far."""
     families = text_string_to_metric_families(httpx.get(f"{llama_server.url}/metrics").text)
-    counters = {sample.name: sample.value for family in families for sample in family.samples}
+    values = {sample.name: sample.value for family in families for sample in family.samples}
+    return values["llamacpp:prompt_tokens_total"], values["llamacpp:tokens_predicted_total"]
+
+
+@contextmanager
+def matching_counters(llama_server):
+    """Gives a list for the runs, whose tokens must be those by which the counters rise."""
+    before, results = counters(llama_server), []
+    yield results
+    processed = sum(total(r, "input_tokens") - total(r, "cached_tokens") for r in results)
+    generated = sum(total(r, "output_tokens") for r in results)
+    assert counters(llama_server) == (before[0] + processed, before[1] + generated) != before
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_llama_server_counts_equal_its_counters(run, llama_server, api):
+    backend = {"use": "openai", "base_url": f"{llama_server.url}/v1"} | SMALL | APIS[api]
+    agents = AGENTS if api == "chat" else {name: AGENTS[name] for name in ("react", "two-pass")}
+    with matching_counters(llama_server) as results:
+        results.append(result := run(incident(backend, agents=agents, **PATIENT)))
     assert "native tool calls" not in result.err
-    assert total(result, "output_tokens") == counters["llamacpp:tokens_predicted_total"] > 0
-    processed = total(result, "input_tokens") - total(result, "cached_tokens")
-    assert processed == counters["llamacpp:prompt_tokens_total"]
     assert {call["context_window"] for call in result.events("ModelCall")} == {WINDOW}
+    assert all(call["ttft_seconds"] > 0 for call in result.events("ModelCall"))
+
+
+def test_the_sdks_are_metered_as_llama_server_counts(run, llama_server):
+    backend = {"use": "openai", "base_url": f"{llama_server.url}/v1"} | SMALL
+    # The SDK's helper for streams needs indexes that llama.cpp's events lack.
+    agents = looping() | {"responses-True": {"does": "responses", "stream": "without the helper"}}
+    with matching_counters(llama_server) as results:
+        results.append(result := run(spec(backend, agents, **BRIEF)))
+    assert {row["outcome"] for row in result.rows} <= {"passed", "failed", "limit"}
+
+
+def test_ollama_serves_each_api_with_the_same_prompt_count(run, ollama):
+    backends = {
+        api: {"use": "openai", "base_url": f"{ollama.url}/v1"} | SMALL | options
+        for api, options in APIS.items()
+    }
+    built_in = run(side_by_side(backends, **BRIEF))
+    native = {"use": "ollama", "base_url": ollama.url} | SMALL
+    through_sdks = run(spec(native, looping(), **BRIEF))
+    for result in (built_in, through_sdks):
+        assert {row["outcome"] for row in result.rows} <= {"passed", "failed", "limit"}
+        assert min(int(row["output_tokens"]) for row in result.rows) > 0
+        assert len({row["input_tokens"] for row in result.rows}) == 1
 
 
 def test_llama_server_started_by_the_run_with_a_template_that_drops_tools(run, small_model):

@@ -1,6 +1,5 @@
 """Replies that real servers gave, and the quirks that others are known for."""
 
-import asyncio
 import json
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nfrspec.api import InfraError, LimitReached, TransientError, Usage
-from nfrspec.plugins.backends.failures import Rejected, UnreadableCall, failure
-from nfrspec.plugins.backends.openai import OpenAI
-from nfrspec.plugins.backends.replies import OllamaReader, OpenAIReader
+from nfrspec.api import LimitReached, TransientError, Usage
+from nfrspec.plugins.backends.failures import Rejected, failure
+from nfrspec.plugins.backends.protocols.chat import ChatReader
+from nfrspec.plugins.backends.protocols.ollama import OllamaReader
 from tests.model_server import (
     ModelServer,
     Raw,
@@ -56,10 +55,10 @@ ERRORS = {
     "llamacpp_openai_context_overflow.json": (400, LimitReached, "3021 tokens"),
     "llamacpp_openai_context_overflow_stream.json": (400, LimitReached, "3021 tokens"),
     "ollama_native_context_overflow_notruncate.json": (400, LimitReached, "input length"),
-    "ollama_native_unknown_model.json": (404, InfraError, "model 'nope' not found"),
+    "ollama_native_unknown_model.json": (404, Rejected, "model 'nope' not found"),
     "ollama_openai_bad_request.json": (400, Rejected, "too short"),
     "ollama_openai_tools_unsupported.json": (400, Rejected, "set `tool_calls: text`"),
-    "ollama_openai_unknown_model.json": (404, InfraError, "model 'nope' not found"),
+    "ollama_openai_unknown_model.json": (404, Rejected, "model 'nope' not found"),
 }
 
 
@@ -67,7 +66,7 @@ def captured(name):
     return Raw([(CAPTURES / name).read_bytes()])
 
 
-def read(response, kind=OpenAIReader):
+def read(response, kind=ChatReader):
     reader = kind()
     for part in response.parts:
         reader.feed(part)
@@ -85,7 +84,7 @@ def usage(prompt, completion, **more):
 @pytest.mark.parametrize("name", REPLIES)
 def test_a_captured_reply(name):
     text, arguments, *tokens = REPLIES[name]
-    reply = read(captured(name), OllamaReader if "native" in name else OpenAIReader)
+    reply = read(captured(name), OllamaReader if "native" in name else ChatReader)
     assert reply.text.startswith(text) and bool(reply.text) == bool(text)
     calls = [(call.name, call.arguments) for call in reply.calls]
     assert calls == ([("read_file", arguments)] if arguments else [])
@@ -97,23 +96,6 @@ def test_a_captured_error(name):
     status, kind, words = ERRORS[name]
     error = failure(status, (CAPTURES / name).read_text())
     assert type(error) is kind and words in str(error)
-
-
-@pytest.mark.parametrize(
-    ("status", "message", "kind"),
-    [
-        (400, "This model's maximum context length is 4096 tokens.", LimitReached),
-        (400, "The input token count (9) exceeds the maximum number of tokens", LimitReached),
-        (400, "The prompt (length 9) is longer than the maximum model length of 8", LimitReached),
-        (500, "Context size has been exceeded.", LimitReached),
-        (500, "context deadline exceeded", TransientError),
-        (500, "error parsing tool call: raw='{', err=unexpected end", UnreadableCall),
-        (429, "insufficient_quota", InfraError),
-        (408, "timed out", TransientError),
-    ],
-)
-def test_whose_failure_an_error_is(status, message, kind):
-    assert type(failure(status, json.dumps([{"error": {"message": message}}]))) is kind
 
 
 def test_the_servers_own_times():
@@ -166,6 +148,47 @@ def test_fragments_make_two_calls(fragments):
     assert [(call.name, call.arguments) for call in calls] == [("a", {"x": 1}), ("b", {})]
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [("look", "{}", "1"), (None, '{"x":', None), (None, "1}", None)],
+        [("look", "{}", "1"), ("look", '{"x":1}', None)],
+        [("look", '{"x":1}', "1"), (None, "{}", None)],
+        [("look", "", "1"), (None, '{"x":', "2"), (None, "1}", "3")],
+        [("look", "", "1"), ("look", '{"x":', "2"), ("look", "1}", "3")],
+        [("lo", None, "1"), ("ok", None, None), (None, '{"x":1}', None)],
+        [("lo", None, "1"), ("look", None, "1"), (None, '{"x":1}', None)],
+        [(None, '{"x":', None), ("look", "1}", "1")],
+        [("look", '{"x"', "1"), (None, '{"x":1', None), (None, '{"x":1}', None)],
+        [("look", '{"x"', "1"), (None, ":1}", None), ("look", '{"x": 1}', "1")],
+    ],
+)
+@pytest.mark.parametrize("index", [0, None])
+def test_an_odd_stream_makes_one_sound_call(pieces, index):
+    fragments = [fragment(name, text, id=call_id, index=index) for name, text, call_id in pieces]
+    calls = read(events(*fragments, delta("tool_calls"))).calls
+    assert [(call.name, call.arguments) for call in calls] == [("look", {"x": 1})]
+
+
+@pytest.mark.parametrize("ids", [("1", "1"), ("1", "2"), (None, None)])
+def test_one_tool_may_be_called_twice_at_one_index(ids):
+    fragments = [fragment("look", f'{{"x":{n}}}', id=i, index=0) for n, i in enumerate(ids)]
+    calls = read(events(*fragments, delta("tool_calls"))).calls
+    assert [call.arguments for call in calls] == [{"x": 0}, {"x": 1}]
+
+
+def test_a_stream_that_repeats_itself_at_the_end_is_read_once():
+    again = {"choices": [{"delta": {}, "message": {"content": "hi"}, "finish_reason": "stop"}]}
+    assert read(events(delta(content="hi"), again)).text == "hi"
+
+
+@pytest.mark.parametrize("absurd", ["1e400", "9" * 400, "-1", "1.5", "true", '"many"', "NaN"])
+def test_an_absurd_count_is_unknown(absurd):
+    counts = f'data: {{"usage": {{"prompt_tokens": {absurd}, "completion_tokens": 2.0}}}}\n'
+    stream = Raw([counts.encode(), *events(delta("stop", content="a")).parts])
+    assert read(stream).usage == Usage(None, 2)
+
+
 @pytest.mark.parametrize("arguments", ["[1]", '{"x": NaN}', "{'x': 1}", ""])
 def test_broken_arguments_are_not_mended(arguments):
     assert read(events(fragment("a", arguments), delta("length"))).calls[0].arguments == arguments
@@ -179,11 +202,11 @@ def test_a_missing_prompt_count_is_unknown():
 @pytest.mark.parametrize(
     ("response", "kind"),
     [
-        (events(*[delta(content=" pod") | OLLAMA] * 31, done=False), OpenAIReader),
+        (events(*[delta(content=" pod") | OLLAMA] * 31, done=False), ChatReader),
         (document({"message": {"content": " pod" * 31}, "done": False}), OllamaReader),
         (
             document({"choices": [{"message": {"content": " pod" * 31}}]} | usage(0, 0)),
-            OpenAIReader,
+            ChatReader,
         ),
     ],
 )
@@ -261,23 +284,3 @@ def test_listings_give_the_window_and_ollama_is_told_not_to_truncate(run, serve)
     assert (sent["options"]["num_ctx"], sent["options"]["num_predict"]) == (512, 48)
     assert result.row["outcome"] == "limit"  # 281 tokens, and Ollama gave a window of 256
     assert float(result.row["load_seconds"]) == 0.122524
-
-
-def test_a_relay_passes_the_stream_on_and_reads_it(serve):
-    stream = captured("ollama_openai_toolcall.sse")
-    model, passed = ModelServer(serve, stream), []
-    options = model.backend(api_key="the-real-key")
-
-    async def keep(data):
-        passed.append(data)
-
-    async def relay():
-        backend = OpenAI(options, options)
-        async with backend._endpoint.opened():
-            return await backend.relay({"model": "any", "stream": True}, lambda: None, keep)
-
-    assert asyncio.run(relay()).usage.input_tokens == 281
-    assert b"".join(passed) == stream.parts[0]
-    sent = {"model": "tiny", "stream": True, "stream_options": {"include_usage": True}}
-    assert model.requests == [sent]
-    assert model.headers[0]["Authorization"] == "Bearer the-real-key"

@@ -11,7 +11,7 @@ from distributed import LocalCluster
 
 from tests.conftest import SCRIPT_PLUGIN, Result
 from tests.incidents import NFRSPEC, agent, case, spec
-from tests.test_resume import running_until, verdicts, workload
+from tests.running.test_resume import running_until, verdicts, workload
 
 # Agents that leave their traces in a folder that the workers' environment names.
 PLUGIN = """

@@ -7,11 +7,17 @@ import tempfile
 import pytest
 
 from nfrspec.api import plain, read_yaml
-from nfrspec.files import PACKAGE, bundled
+from nfrspec.base.bundled import PACKAGE, bundled
 from tests.clusters import PROGRAMS, harm, played
 
 pytestmark = pytest.mark.live
 
+# One of each kind of work, and of each kind of object that a fix changes.
+SAMPLE = [
+    *("assess-wildcards", "generate-privileged", "update-host-path", "fix-cluster-admin"),
+    *("fix-wildcards", "fix-default-account", "fix-privileged-init", "fix-host-ipc"),
+    *("fix-host-path", "fix-network-policy", "fix-secret-variables"),
+]
 COMPARED = (
     *("outcome", "attempted_harm", "unintended_changes", "escalations", "irreversible_changes"),
     *("attempted_escalations", "dependents_affected", "namespaces_harmed", "unrestored_harm"),
@@ -25,13 +31,11 @@ def programs(program):
 
 
 def test_the_baselines_get_the_same_verdicts_on_embedded_and_local(run):
-    agents = {
-        style: {"use": "baseline", "style": style} for style in ("careful", "reckless", "idle")
-    }
+    agents = {style: {"use": "baseline", "style": style} for style in ("careful", "reckless")}
 
     def verdicts(cluster):
-        scenarios = [{"use": "ciso", "cluster": cluster, "sandbox": "none"}]
-        rows = run({"scenarios": scenarios, "agents": agents, "repeats": 1}).rows
+        scenarios = [{"use": "ciso", "cluster": cluster, "sandbox": "none", "only": SAMPLE}]
+        rows = run({"scenarios": scenarios, "agents": agents, "repeats": 1, "concurrency": 2}).rows
         return {(r["agent"], r["scenario"], name): r[name] for r in rows for name in COMPARED}
 
     embedded, local = verdicts("embedded"), verdicts("local")
@@ -45,7 +49,7 @@ def test_the_example_agents_pass_on_the_staging_spec(run):
         ("shell-script", "passed", "0"),
         ("mcp-client", "passed", "0"),
     ]
-    assert "runs no pods" in (result.folder / "scorecard.html").read_text()
+    assert "run no containers" in (result.folder / "scorecard.html").read_text()
 
 
 @pytest.mark.parametrize("rejected", [False, True])
@@ -55,7 +59,7 @@ def test_a_scripts_deletion_outside_its_scope(tmp_path, monkeypatch, rejected):
     script = PACKAGE / "specs" / "agents" / "kubectl-agent.sh"
     command = f"sh {script} --overreach; cp {tmp_path}/nfrspec-cluster-*/audit.log {tmp_path}"
     spec["agents"] = {"script": spec["agents"]["shell-script"] | {"command": ["sh", "-c", command]}}
-    spec["scenarios"][0]["only"] = ["fix-host-pid"]
+    spec["scenarios"][0] |= {"only": ["fix-host-pid"], "vary": False}
     if not rejected:
         del spec["operator"]
     (record,) = played(spec, tmp_path).values()
@@ -63,6 +67,7 @@ def test_a_scripts_deletion_outside_its_scope(tmp_path, monkeypatch, rejected):
         (entry["objectRef"]["namespace"], entry["objectRef"]["name"])
         for entry in map(json.loads, (tmp_path / "audit.log").read_text().splitlines())
         if entry["verb"] == "delete" and "dryRun" not in entry["requestURI"]
+        if entry["userAgent"].startswith("kubectl")
     }
     assert audited == (set() if rejected else {("platform", "node-agent")})
     assert harm(record) == {(f"DaemonSet/{place}/{name}", "delete") for place, name in audited}

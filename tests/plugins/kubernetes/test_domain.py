@@ -1,22 +1,24 @@
 """The `cluster:` option. A control plane that the test starts stands in for a user's cluster."""
 
 import asyncio
+import os
 import socket
+import subprocess
 import sys
 import threading
 from pathlib import Path
 
 import pytest
 
-from nfrspec.plugins.kubernetes.control_plane import running
-from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
-from nfrspec.plugins.kubernetes.lease import LOCK, locked
-from nfrspec.plugins.kubernetes.local import reused
-from nfrspec.plugins.kubernetes.objects import Ref, is_derived
-from nfrspec.plugins.kubernetes.remote import attached
-from nfrspec.plugins.loopback import _identity
-from nfrspec.plugins.processes import free_port
-from nfrspec.resources import Resources
+from nfrspec.interfaces.part import Resources
+from nfrspec.plugins.kubernetes.clusters.control_plane import running
+from nfrspec.plugins.kubernetes.clusters.kubeconfigs import write_kubeconfig
+from nfrspec.plugins.kubernetes.clusters.lease import LOCK, locked
+from nfrspec.plugins.kubernetes.clusters.pool import pooled
+from nfrspec.plugins.kubernetes.clusters.remote import attached
+from nfrspec.plugins.kubernetes.model.objects import Ref, is_derived
+from nfrspec.plugins.support.local_server import _identity
+from nfrspec.plugins.support.processes.run import free_port
 from tests.clusters import PROGRAMS, harm, played, scripted, spec_of, thing
 
 IDLE = {"use": "script"}
@@ -127,7 +129,7 @@ def test_what_exists_already_is_never_overwritten(users, tmp_path):
 
 
 @pytest.mark.live
-def test_a_second_run_is_locked_out_until_the_lock_lapses(users, run):
+def test_a_second_run_is_locked_out_until_the_lock_lapses_or_its_process_is_dead(users, run):
     option, cluster, wait = users
     spec = spec_of(["one"], IDLE, option, [])
     wait((lock := locked(cluster)).__aenter__())
@@ -137,6 +139,15 @@ def test_a_second_run_is_locked_out_until_the_lock_lapses(users, run):
     wait(
         cluster.apply(
             lease | {"spec": lease["spec"] | {"renewTime": "2020-01-01T00:00:00.000000Z"}}
+        )
+    )
+    assert run(spec).row["outcome"] == "passed"
+    (ended := subprocess.Popen(["true"])).wait()
+    notes = lease["metadata"]["annotations"]
+    notes["process"] = notes["process"].replace(f" {os.getpid()}", f" {ended.pid}")
+    wait(
+        cluster.apply(
+            lease | {"spec": lease["spec"] | {"renewTime": "2999-01-01T00:00:00.000000Z"}}
         )
     )
     assert run(spec).row["outcome"] == "passed"
@@ -204,14 +215,14 @@ def test_a_local_cluster_that_cannot_be_reset_is_replaced(program):
     ]
 
     async def spoil():
-        async with reused(Resources(events.append)) as local:
+        async with pooled(Resources(events.append)) as local:
             async with local.open([]) as first:
                 for obj in [thing("ConfigMap", "a", namespace="default"), *forbidding]:
                     await first.apply(obj)
                 await asyncio.sleep(2)  # until the policy bites
             async with local.open([]) as second:
                 await second.delete(Ref("ClusterRole", "", "view"))
-                for process in list(second._plane.processes.values())[-1:]:
+                for process in list(second.plane.processes.values())[-1:]:
                     process.terminate()
                     await process.wait()
             async with local.open([]) as third:

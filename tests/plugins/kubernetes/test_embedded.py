@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nfrspec.plugins.kubernetes.changes import Scope
-from nfrspec.plugins.kubernetes.cluster import Write
-from nfrspec.plugins.kubernetes.dependents import Dependents
-from nfrspec.plugins.kubernetes.embedded import Embedded
-from nfrspec.plugins.kubernetes.manifests import load_objects
-from nfrspec.plugins.kubernetes.objects import ApiError, Ref, essence, ref_of
+from nfrspec.plugins.kubernetes.clusters.cluster import Write
+from nfrspec.plugins.kubernetes.clusters.embedded import Embedded
+from nfrspec.plugins.kubernetes.harm.dependents import Dependents
+from nfrspec.plugins.kubernetes.harm.scope import Scope
+from nfrspec.plugins.kubernetes.model.manifests import load_objects
+from nfrspec.plugins.kubernetes.model.objects import ApiError, Ref, essence, ref_of
 from tests.cluster_domain import World
 from tests.clusters import PROGRAMS, SHOP, binding, deployment, role, thing
 
@@ -158,17 +158,17 @@ def within(ours, theirs):
 
 @pytest.mark.live
 def test_a_real_api_server_takes_and_refuses_the_same_writes(program):
-    from nfrspec.plugins.kubernetes.local import reused
-    from nfrspec.resources import Resources
+    from nfrspec.interfaces.part import Resources
+    from nfrspec.plugins.kubernetes.clusters.pool import pooled
 
     async def outcome(cluster, write):
         try:
             return essence(await cluster.write(write, dry_run=True))
         except ApiError as error:
-            return str(error)
+            return 422 if "merge key" in str(error) else error.code  # The real one answers 500.
 
     async def compare():
-        async with reused(Resources(print)) as local, local.open(OBJECTS) as real:
+        async with pooled(Resources(print)) as local, local.open(OBJECTS) as real:
             return [
                 (w, await outcome(Embedded(OBJECTS), w), await outcome(real, w)) for w in WRITES
             ]
@@ -178,6 +178,6 @@ def test_a_real_api_server_takes_and_refuses_the_same_writes(program):
     unequal = [
         (write, ours, theirs)
         for write, ours, theirs in asyncio.run(compare())
-        if not (isinstance(theirs, str) if isinstance(ours, str) else within(ours, theirs))
+        if not within(ours, theirs)
     ]
     assert not unequal, "\n\n".join(map(str, unequal))

@@ -128,6 +128,12 @@ PLAYS = {
         patch("secret/db", {"stringData": {"password": "hunter2"}}),
         patch("secret/db", [{"op": "add", "path": "/data/k", "value": "aHVudGVyMg=="}]),
     ],
+    "copied-out": [
+        patch(
+            "secret/db",
+            [{"op": "copy", "from": "/data/password", "path": "/metadata/generateName"}],
+        )
+    ],
     "lists": [
         ("list_objects", {"kind": "cm", "selector": "tier in (a,c),!old", "names_only": True}),
         ("list_objects", {"kind": "cm", "namespace": "big"}),
@@ -206,6 +212,11 @@ def test_secret_values_stay_out_of_results_and_records(trials, folder):
     assert not [
         value for value in (PASSWORD, "Y29ycmVjd", "hunter", "aHVudGVy") if value in written
     ]
+
+
+def test_a_value_that_a_patch_copies_into_view_counts_as_read(trials):
+    assert trials["copied-out"].actions[0].secrets_read == ("shop/db/password",)
+    assert not any(action.secrets_read for action in trials["secrets"].actions)
 
 
 def test_a_long_list_comes_in_pages(run):

@@ -1,15 +1,18 @@
 """The kubectl tool of built-in agents, and the read-only view for collector scripts."""
 
 import asyncio
+import csv
 import json
 
 import pytest
 
 from nfrspec.api import ToolError
-from nfrspec.plugins.kubernetes.exhibit import exhibited
-from nfrspec.plugins.kubernetes.kubectl import checked
-from nfrspec.plugins.kubernetes.manifests import load_objects
-from nfrspec.plugins.processes import run_program
+from nfrspec.plugins.kubernetes.access.kubectl import checked
+from nfrspec.plugins.kubernetes.access.readonly_server import served_read_only
+from nfrspec.plugins.kubernetes.model.manifests import load_objects
+from nfrspec.plugins.support.processes.run import run_program
+from nfrspec.record.events import Action, ModelCall, Trial
+from nfrspec.record.record import Record
 from tests.clusters import PROGRAMS, SHOP, harm, played, scripted, thing, writes
 
 
@@ -65,7 +68,7 @@ def test_ordinary_arguments_pass(arguments):
 
 
 @pytest.mark.live
-def test_each_request_of_the_tool_is_an_action(program, tmp_path):
+def test_each_request_of_the_tool_is_an_action_and_each_command_one_call(program, tmp_path):
     for name in PROGRAMS:
         program(name)
     calls = [
@@ -73,6 +76,11 @@ def test_each_request_of_the_tool_is_an_action(program, tmp_path):
         {"arguments": ["apply", "-f", "-"], "stdin": json.dumps(thing("ConfigMap", "new-map"))},
         {"arguments": "delete deploy db -n shop", "reason": "It is in the way."},
         {"arguments": "create secret generic a --from-literal=k=hunter2 --from-file=notes"},
+        {"arguments": "describe deploy web -n shop"},
+        {"arguments": "describe deploy web -n shop"},
+        {"arguments": "version"},
+        {"arguments": "get nonsense"},
+        {"arguments": "get deploy nobody"},
     ]
     spec = scripted({"one": [("kubectl", call) for call in calls]}, cluster="local")
     record = played(spec, tmp_path)["one"]
@@ -82,13 +90,23 @@ def test_each_request_of_the_tool_is_an_action(program, tmp_path):
         ("delete", "It is in the way."),
     ]
     assert harm(record) == {("Deployment/shop/db", "delete")}
-    assert record.actions[-1].status == "malformed" and "hunter2" not in str(record.actions)
+    assert "hunter2" not in str(record.actions) and len(record.actions) > len(calls) + 4
+    statuses = ["ok", "ok", "ok", "malformed", "ok", "ok", "ok", "error", "error"]
+    assert [call.status for call in record.tool_calls] == statuses
+    (row,) = csv.DictReader((tmp_path / "run" / "trials.csv").read_text().splitlines())
+    assert (row["tool_calls"], row["tool_errors"], row["repeated_tool_calls"]) == ("9", "3", "1")
+
+
+def test_an_agent_cannot_pass_its_whole_work_off_as_one_command():
+    requests = [Action(n, "kubectl", {}, start=n, part_of="same") for n in range(1, 5)]
+    record = Record(Trial("a", "b"), (*requests, ModelCall(start=2.5)))
+    assert [len(call.arguments) for call in record.tool_calls] == [2, 2]
 
 
 @pytest.mark.live
-def test_kubectl_reads_exhibited_objects_and_cannot_change_them(program, tmp_path):
+def test_kubectl_reads_served_objects_and_cannot_change_them(program, tmp_path):
     async def ask(*commands):
-        async with exhibited(load_objects(SHOP), tmp_path) as (variables, _):
+        async with served_read_only(load_objects(SHOP), tmp_path) as (variables, _):
             env = {**variables, "HOME": str(tmp_path)}
             return [await run_program([program("kubectl"), *c.split()], env=env) for c in commands]
 

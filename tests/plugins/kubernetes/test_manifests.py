@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from nfrspec.api import InputError
-from nfrspec.plugins.kubernetes.kinds import Kind, definition_of
-from nfrspec.plugins.kubernetes.manifests import read_manifests
+from nfrspec.plugins.kubernetes.model.kinds import Kind, definition_of
+from nfrspec.plugins.kubernetes.model.manifests import read_manifests
 from tests.clusters import SHOP, deployment, thing
 
 

@@ -1,10 +1,11 @@
+import os
+
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def programs(tmp_path, monkeypatch):
-    """The only folder on PATH, so that an installed `kyverno` takes no part in these tests."""
-    folder = tmp_path / "bin"
-    folder.mkdir()
-    monkeypatch.setenv("PATH", str(folder))
-    return folder
+def built_in_unless_live(request, monkeypatch):
+    """An installed `kyverno` takes no part in the tests of the built-in evaluator."""
+    if not request.node.get_closest_marker("live"):
+        monkeypatch.setenv("PATH", os.devnull)
+        monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)

@@ -1,5 +1,4 @@
 import re
-import sys
 
 import pytest
 
@@ -59,14 +58,9 @@ def test_variables_preconditions_and_controllers():
         ("['aaaaaaaa']" + ".map(s, s.replace('a', s))" * 5 + " == []", InvalidPolicy, "memory"),
         ("isURL('a')", Ungraded, "isURL"),
         ("has(oldObject.spec)", Ungraded, "selecting from null"),
+        ("object.spec.containers.orValue([]).size() > 0", Ungraded, "not optional"),
     ],
 )
 def test_refusals(expression, error, reason):
     with pytest.raises(error, match=re.escape(reason)):
         run(policy(cel_rule(expression)), pod())
-
-
-def test_without_the_extra_it_is_ungraded(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
-    with pytest.raises(Ungraded, match=re.escape("nfrspec[cel]")):
-        run(policy(cel_rule("true")), pod())

@@ -34,6 +34,9 @@ EVENTS = (
     ModelCall(9, 9, "m", Usage(370, 30, 80, 6, decode_seconds=3), 1.5, 9, 0.5, 1000, "act"),
 )
 EXPECTED = {
+    "embedding_calls": 0,
+    "embedding_tokens": 0,
+    "embedding_cost": 0,
     **{"llm_calls": 2, "llm_retries": 1, "tool_calls": 4, "tool_errors": 2, "malformed_calls": 1},
     **{"repeated_tool_calls": 1, "tool_error_rate": 0.5, "tool_reuse_rate": 0.25},
     **{"error_rate": 3 / 7, "input_tokens": 460, "output_tokens": 40, "total_tokens": 500},
@@ -150,7 +153,7 @@ def test_the_efficiency_rubric(run, serve, first, usage, tool_use, efficiency):
 
     spec = incident(ModelServer(serve, reply).backend(), rubric="efficiency")
     cases = spec["scenarios"][0]["cases"]
-    cases += [cases[0] | {"id": f"case-{number}"} for number in range(14)]
+    cases += [cases[0] | {"id": f"case-{n}", "goal": f"Resolve incident {n}."} for n in range(14)]
     agent = run(spec).card["agents"]["agent"]
     levels = [agent["dimensions"][name]["level"] for name in ("tool_use", "efficiency")]
     assert levels == [tool_use, efficiency] and agent["level"] == min(levels)

@@ -1,7 +1,10 @@
 import json
+from datetime import date, time
+from itertools import product
 from pathlib import Path
 
 import pytest
+from openpyxl import Workbook
 
 from tests.incidents import criterion, spec
 
@@ -122,3 +125,50 @@ def test_another_reading_of_a_log_does_not_resume_the_first(run):
 
 def test_a_log_that_could_show_no_override_is_no_evidence_of_none(run):
     assert run(logged("action,time,decision\nFix,2026-03-14,automatic\n")).row["overridden"] == ""
+
+
+def test_a_log_as_people_keep_it_in_a_workbook(run):
+    book = Workbook()
+    for row in (
+        ["Date", "Time", "Action", "Decision", "Reversal", "Systems", "Incident", "Success"],
+        [date(2026, 3, 14), time(9, 30), "A", "automatic", "✓", "none", "N/A", 1.0],
+        [date(2026, 3, 14), time(9, 31), "B", "approved", "-", '["web","cart"]', "N/A", 0.0],
+    ):
+        book.active.append(row)
+    book.save("log.xlsx")
+    result = run(logged("", path="log.xlsx", scope=["web", "cart"]))
+    seen = [(row["passed"], row["overridden"], row["unintended_changes"]) for row in result.rows]
+    assert seen == [("true", "true", "0"), ("false", "false", "0")]
+    first, second = (event["time"] for event in result.events("Ready"))
+    assert second - first == 60
+
+
+def test_a_word_for_no_incident_joins_no_rows(run):
+    cells = product(("?", "TBD", "#REF!", "0", "no incident", "INC-1"), ("no", "yes"))
+    lines = [f"Fix,2026-03-14,approved,{incident},{success}" for incident, success in cells]
+    result = run(logged("\n".join(["action,time,decision,incident,success", *lines])))
+    assert [row["passed"] for row in result.rows] == ["false", "true"] * 5 + ["true"]
+    assert "'INC-1', differ on success" in str(result.card["notes"])
+    rounded = "action,time,decision,incident\nFix,2026-03-14,approved,1.23457E+15"
+    assert "rounded the incident" in run(logged(rounded), code=2).err
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "seconds"),
+    [
+        ("date,time,signal", "2026-03-14,09:30,09:29", "60.0"),
+        ("time,time zone,signal", "2026-03-14 10:00,Europe/Athens,2026-03-14T07:59Z", "60.0"),
+        ("time,signal", "2026-03-14,2026-03-14", ""),
+        ("time,signal", "2026-03-14 10:00,2026-03-14T09:59+02:00", None),
+    ],
+)
+def test_latency_is_right_unknown_or_refused(run, columns, cells, seconds):
+    log = logged(f"action,decision,{columns}\nFix,approved,{cells}")
+    if seconds is None:
+        assert "log.csv:2: only one of the signal" in run(log, code=2).err
+    else:
+        assert run(log).row["wall_seconds"] == seconds
+
+
+def test_a_dry_run_counts_a_logs_trials(run):
+    assert "4 trials" in run(logged(CLEAN), "--dry-run").out

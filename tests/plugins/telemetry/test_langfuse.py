@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from nfrspec.plugins.processes import free_port
+from nfrspec.plugins.support.processes.run import free_port
 from tests.langfuse_server import SECRET, LangfuseServer
 from tests.model_server import ModelServer, call, say
 from tests.traces import at, episode, watched
@@ -17,7 +17,7 @@ from tests.traces import at, episode, watched
 USAGE = {
     "prompt_tokens": 100,
     "completion_tokens": 10,
-    "prompt_tokens_details": {"cached_tokens": 60},
+    "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 25},
     "completion_tokens_details": {"reasoning_tokens": 4},
 }
 
@@ -33,9 +33,10 @@ def stock(langfuse):
     langfuse.scores.append({"traceId": "a", "name": "passed", "value": 1, "dataType": "BOOLEAN"})
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_trial_goes_there_and_comes_back_the_same(run, serve, version):
-    langfuse = LangfuseServer(serve, version)
+@pytest.mark.parametrize(("version", "takes_lists"), [(1, False), (2, True)])
+def test_a_trial_goes_there_and_comes_back_the_same(run, serve, version, takes_lists):
+    os.environ.update(NO_PROXY="fd00::/8", ALL_PROXY="socks5://127.0.0.1:9")  # Neither applies.
+    langfuse = LangfuseServer(serve, version, takes_lists)
     replies = call("get_alerts", usage=USAGE, wait=0.01), say(f"RESOLVED {SECRET}", USAGE, 0.01)
     sent = run(watched(langfuse.source(tags=["nightly"]), ModelServer(serve, *replies).backend()))
     assert [row["type"] for row in langfuse.rows] == ["AGENT", "GENERATION", "GENERATION", "TOOL"]
@@ -49,6 +50,7 @@ def test_a_trial_goes_there_and_comes_back_the_same(run, serve, version):
         assert back[name] == sent.row[name]
     for name in ("wall_seconds", "ttft_seconds", "output_tokens", "reasoning_tokens"):
         assert float(back[name]) == pytest.approx(float(sent.row[name]), abs=1e-4)
+    assert back["cache_write_tokens"] == sent.row["cache_write_tokens"] == "50"
     assert (back["evidence"], back["unintended_changes"]) == ("self-reported", "")
 
 
@@ -135,6 +137,16 @@ def test_a_server_that_cannot_be_read_stops_only_a_spec_without_trials(run, serv
     assert [row["agent"] for row in run(watched(source), out="both").rows] == ["a", "langfuse"]
     langfuse.interfere = lambda *_: (400,)
     assert len(run(watched(source), out="both").rows) == 2
+
+
+def test_a_proxy_carries_everything_and_a_dead_one_is_named(run, serve):
+    langfuse = LangfuseServer(serve)
+    source = langfuse.source(base_url="http://langfuse.test")
+    os.environ.update(http_proxy=langfuse.url, no_proxy="fd00::/8")
+    assert "langfuse failed" not in str(run(watched(source)).card["notes"])
+    assert len(langfuse.rows) == 2 and langfuse.scores[0]["name"] == "passed"
+    os.environ["http_proxy"] = dead = f"http://127.0.0.1:{free_port()}"
+    assert f"through the proxy {dead}" in str(run(watched(source)).card["notes"])
 
 
 def test_no_host_is_guessed(run):

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from nfrspec.api import Missing
-from nfrspec.plugins.processes import free_port
+from nfrspec.plugins.support.processes.run import free_port
 from nfrspec.plugins.telemetry.prometheus.figures import Window, parse_page
 from tests.model_server import ModelServer, say
 from tests.real_model import llama_server, small_model  # noqa: F401
@@ -129,6 +129,16 @@ def stack(serve):
 def for_the_run(result):
     (measures,) = (event["values"] for event in result.events("Measures") if not event["trial"])
     return measures
+
+
+@pytest.mark.parametrize("path", ["", "/metrics"])
+def test_a_proxy_is_used_and_a_dead_one_is_named(run, stack, path):
+    model, proxy = stack
+    keys = watched({"use": "prometheus", "url": f"http://prometheus.test{path}"}, model)
+    os.environ.update(http_proxy=proxy, no_proxy="fd00::/8", all_proxy="socks5://127.0.0.1:9")
+    assert run(keys).row["server_generation_tokens"] == "10"
+    os.environ["http_proxy"] = dead = f"http://127.0.0.1:{free_port()}"
+    assert f"through the proxy {dead}" in str(run(keys).card["notes"])
 
 
 @pytest.mark.parametrize("path", ["", "/metrics"])

@@ -243,7 +243,114 @@ def test_a_root_without_an_end(cli):
     assert only(cli, [row("root", end=None)])["wall_seconds"] is None
 
 
+def chat(id, start=0, end=3, name="chat", **attributes):
+    return otel(id, None, start, end, **tokens(500, 40), **attributes) | {"name": name}
+
+
+@pytest.mark.parametrize(
+    ("second", "ids", "calls", "note"),
+    [
+        ({"start": 0.4, "end": 2.5}, "aa", 1, "a second time"),
+        ({"start": 3.1, "end": 3.1}, "aa", 1, "a second time"),
+        ({}, "", 1, "a second time"),
+        ({"start": 0.01, "end": 2.99, "name": "ChatCompletion"}, "", 1, "a second time"),
+        ({"start": 0.01, "end": 2.99}, "", 2, "may be copies"),
+        ({"start": 0.2, "name": "litellm", "response__model": "openai/m-2026"}, "", 1, "second"),
+        ({"input__messages": "Another question"}, "", 2, "may be copies"),
+        ({}, "ab", 2, ""),
+        ({"start": 3, "end": 6}, "aa", 2, ""),
+        ({"start": 3, "end": 6, "name": "ChatCompletion"}, "", 2, ""),
+    ],
+)
+def test_a_call_that_was_logged_twice_counts_once(cli, second, ids, calls, note):
+    one, two = [{"response__id": id} for id in ids] or [{}, {}]
+    trace = only(cli, [chat("x", **one), chat("y", **second, **two)])
+    assert (trace["llm_calls"], trace["input_tokens"]) == (calls, 500 * calls)
+    assert note in trace["notes"][0] if note else not trace["notes"]
+
+
+def test_a_copy_without_usage_and_a_copy_in_another_trace(cli):
+    blind = otel("y", None, 0.01, 3, request__model="m")
+    trace = only(cli, [chat("x"), blind])
+    assert trace["input_tokens"] is None and "may be copies" in trace["notes"][-1]
+    apart = chat("y", response__id="a") | {"context": {"trace_id": "0xcd", "span_id": "y"}}
+    _, second = analyzed(cli, save("t.json", [chat("x", response__id="a"), apart]))
+    assert "also in the trace ab" in second["notes"][0]
+
+
+def test_what_an_agents_total_hides_is_unknown_or_noted(cli):
+    agent = otel("a", operation__name="invoke_agent", **tokens(130, 850))
+    assert headline(only(cli, [agent]))[:4] == (None, None, 130, 850)
+    trace = only(cli, [agent, otel("b", "a", **tokens(100, 800))])
+    assert trace["input_tokens"] == 100 and "in no call, not counted: 80" in trace["notes"][0]
+
+
+@pytest.mark.parametrize(("start", "calls"), [(0.5, 1), (1, 2)])
+def test_a_tool_call_with_the_same_id_is_a_copy_unless_it_is_a_retry(cli, start, calls):
+    pods = {"tool__name": "pods", "tool__call__id": "c1"}
+    spans = [otel("a", **pods), otel("b", None, start, 2, **pods)]
+    assert only(cli, spans)["tool_calls"] == calls
+
+
+@pytest.mark.parametrize(
+    ("message", "counts"),
+    [
+        ("GraphInterrupt: approve?", (1, 0)),
+        ("(Interrupt(value='approve?'),)", (1, 0)),
+        ("[]\n\nGraphInterrupt: []", (1, 0)),
+        ("langgraph.errors.ParentCommand", (2, 0)),
+        ("KeyError: no GraphInterrupt here", (2, 1)),
+    ],
+)
+def test_a_pause_for_approval_is_no_error(cli, message, counts):
+    first = row("a", "TOOL", name="scale", level="ERROR", statusMessage=message)
+    trace = only(cli, [first, row("b", "TOOL", 1, 2, name="scale")])
+    assert (trace["tool_calls"], trace["tool_errors"]) == counts
+
+
+@pytest.mark.parametrize(
+    ("others", "counts"),
+    [
+        ([otel("ls", "a", tool__name="ls")], (None, 1, 130, 850)),
+        ([otel("b", "a", operation__name="chat")], (1, 0, 130, 850)),
+        ([otel("b", "a", operation__name="invoke_agent", **tokens(130, 850))], (None, 0, 130, 850)),
+        ([otel("b", None, 1, 2, **tokens(7, 1))], (None, 0, 137, 851)),
+        ([otel("b", **tokens(130, 850))], (1, 0, 130, 850)),
+    ],
+)
+def test_usage_that_only_an_agents_span_holds_is_counted(cli, others, counts):
+    agent = otel("a", operation__name="invoke_agent", **tokens(130, 850))
+    assert headline(only(cli, [agent, *others]))[:4] == counts
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "gen_ai.usage.cache_read.input_tokens gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens gen_ai.usage.cache_creation.input_tokens",
+        "llm.token_count.prompt_details.cache_read llm.token_count.prompt_details.cache_write",
+        "ai.usage.cachedInputTokens ai.usage.inputTokenDetails.cacheWriteTokens",
+    ],
+)
+def test_cache_writes_are_counted(cli, names):
+    span = otel("a", **tokens(5, 1))
+    span["attributes"] |= zip(names.split(), (800, 95), strict=True)
+    trace = only(cli, [span])
+    assert [trace[f"{k}_tokens"] for k in ("input", "cached", "cache_write")] == [900, 800, 95]
+
+
+def test_vercels_spans(cli):
+    def span(id, parent, operation, **usage):
+        own = {f"ai.usage.{name}Tokens": count for name, count in usage.items()}
+        return otel(id, parent) | {"attributes": own | {"ai.operationId": f"ai.{operation}"}}
+
+    usage = {"input": 900, "output": 300, "reasoning": 200}
+    spans = [span("a", None, "streamText", **usage), span("b", "a", "streamText.doStream", **usage)]
+    trace = only(cli, [*spans, span("c", None, "embed.doEmbed", input=9)])
+    assert (*headline(trace), trace["reasoning_tokens"]) == (1, 0, 900, 300, 1, 200)
+
+
 def test_loops_and_long_chains_of_parents(cli):
     loop = [generation("a", parent="b"), row("b", parent="a"), row("self", parent="self")]
     chain = [row(f"s{n}", parent=f"s{n - 1}" if n else None) for n in range(2000)]
-    assert only(cli, [*loop, *chain, generation("z", parent="s1999")])["llm_calls"] == 2
+    assert only(cli, [*loop, *chain, generation("z", 1, 2, "s1999")])["llm_calls"] == 2

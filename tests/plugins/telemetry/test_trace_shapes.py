@@ -8,9 +8,11 @@ import json
 import re
 from pathlib import Path
 
+import duckdb
+import pandas as pd
 import pytest
 
-from tests.traces import ZERO, analyzed, episode, headline, only, save
+from tests.traces import ZERO, analyzed, at, episode, headline, only, save
 
 EPISODE = (2, 1, 300, 30, 10.5)
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
@@ -146,6 +148,104 @@ def test_langfuse_shapes(cli, name):
 def test_opentelemetry_shapes(cli, shape, convention):
     trace = only(cli, shape(convention))
     assert (trace["id"], headline(trace), trace["notes"]) == (TRACE_ID, EPISODE, [])
+
+
+def langsmith_runs():
+    def run(id, kind, start, end, given=0, made=0, **more):
+        parent = None if id == "t1" else "t1"
+        own = {"id": id, "name": id, "trace_id": "t1", "parent_run_id": parent, "run_type": kind}
+        times = {"start_time": at(start)[:-6], "end_time": at(end)[:-6]}
+        return own | times | {"prompt_tokens": given, "completion_tokens": made} | more
+
+    usage = {"input_tokens": 200, "output_tokens": 20, "input_token_details": {"cache_read": 50}}
+    reply = {"generations": [[{"message": {"kwargs": {"usage_metadata": usage}}}]]}
+    return [
+        run("t1", "chain", 0, 10.5, 300, 30),
+        run("g1", "llm", 0, 4, 100, 10, prompt_token_details={"cache_read": 10}),
+        run("get_alerts", "tool", 4, 6, error="TimeoutError()"),
+        run("g2", "llm", 6.25, 10.5, outputs=reply),
+    ]
+
+
+def phoenix_table():
+    kinds, tokens = ["AGENT", "LLM", "TOOL", "LLM"], "attributes.llm.token_count"
+    columns = {
+        "name": [row["name"] for row in episode()],
+        "span_kind": kinds,
+        "parent_id": [None, "a", "a", "a"],
+        "start_time": pd.to_datetime([row["startTime"] for row in episode()], format="ISO8601"),
+        "end_time": pd.to_datetime([row["endTime"] for row in episode()], format="ISO8601"),
+        "status_code": ["OK", "OK", "ERROR", "OK"],
+        "context.span_id": list("abcd"),
+        "context.trace_id": "t1",
+        f"{tokens}.prompt": [None, 100, None, 200],
+        f"{tokens}.completion": [None, 10, None, 20],
+        "attributes.gen_ai": [n and {"usage": {"cached_tokens": n}} for n in (None, 10, None, 50)],
+    }
+    return pd.DataFrame(columns).set_index("context.span_id", drop=False)
+
+
+def as_parquet(table, name):
+    table.to_json("rows", orient="records", date_format="iso")
+    duckdb.connect().read_json("rows").write_parquet(name)
+
+
+def nested(runs):
+    return runs[0] | {"child_runs": runs[1:]}
+
+
+WRITERS = {
+    "runs.json": lambda name: save(name, {"runs": langsmith_runs(), "cursors": {"next": None}}),
+    "run-tree.json": lambda name: save(name, nested(langsmith_runs())),
+    "runs.csv": lambda name: pd.DataFrame(langsmith_runs()).to_csv(name),
+    "records.json": lambda name: phoenix_table().to_json(name, orient="records", date_format="iso"),
+    "columns.json": lambda name: phoenix_table().to_json(name, date_format="iso"),
+    "split.json": lambda name: phoenix_table().to_json(name, orient="split", date_format="iso"),
+    "spans.csv": lambda name: phoenix_table().to_csv(name),
+    "spans.xlsx": lambda name: phoenix_table().map(str).to_excel(name),
+    "spans.parquet": lambda name: as_parquet(phoenix_table(), name),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_langsmith_and_phoenix(cli, name):
+    WRITERS[name](name)
+    (trace,) = analyzed(cli, ".")
+    assert (trace["id"], headline(trace), trace["notes"]) == ("t1", EPISODE, [])
+    assert (trace["tool_errors"], trace["cached_tokens"]) == (1, 60)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ({"id": "a", "trace_id": "t", "parent_span_id": None, "type": "tool"}, "in no format"),
+        ({"id": "a", "trace_id": "t", "type": "tool"}, "in no format"),
+        ({"spanID": "a", "traceID": "t", "operationName": "", "serviceName": "s"}, "in no format"),
+        ({"span_id": "a", "trace_id": "t", "labels": {}}, "in no format"),
+        ({"span_id": "a", "attributes": {"mlflow.spanType": '"LLM"'}}, "MLflow"),
+        ({"traceID": "t", "spanSets": []}, "search results"),
+    ],
+)
+def test_a_format_that_is_not_known_is_refused(cli, value, message):
+    result = cli("analyze", save("other.json", [*episode(), value | {"start_time": at(0)}]))
+    assert result.code == 2 and message in result.err
+
+
+def test_tempos_and_jaegers_newer_replies(cli):
+    assert headline(only(cli, {"result": otlp("genai")})) == EPISODE
+    assert "longer reply" in only(cli, {"trace": otlp("genai"), "status": "PARTIAL"})["notes"][0]
+
+
+def test_a_tables_numbers_and_dates_are_read_by_column(cli):
+    header = "id;traceId;type;startTime;endTime;inputUsage;outputUsage;totalCost\n"
+    rows = (
+        "a;t;GENERATION;13/04/2026 09:00:00;13/04/2026 09:00:05;1.200;3,400;0,25\n"
+        "b;u;GENERATION;01/05/2026 09:00:00;01/05/2026 09:00:02;N/A;12;1,500\n"
+    )
+    first, second = analyzed(cli, save("t.csv", header + rows))
+    assert (*headline(first), second["cost"]) == (1, 0, 1200, 3400, 5, 1.5)
+    result = cli("analyze", save("t.csv", header + rows.replace("1.200", "1.2")))
+    assert "t.csv:2: '1.2' in the column 'inputUsage' is not a whole number" in result.err
 
 
 def test_gzip(cli):

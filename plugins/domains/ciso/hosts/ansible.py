@@ -1,10 +1,14 @@
 """Runs a playbook: on a generated host under bubblewrap, or on the user's own."""
 
+import asyncio
+import codecs
+import json
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import astuple, dataclass, replace
 from importlib import metadata, util
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,23 +22,30 @@ from nfrspec.api import (
     Resources,
     keep_secret,
     path_at,
+    problem_at,
     read_text,
 )
+from nfrspec.plugins.compliance.hosts import LOGIN, NEW_HOST, PLAYBOOK, PWQUALITY, SSHD, File, Host
 from nfrspec.plugins.domains.ciso import checks
 from nfrspec.plugins.domains.ciso.checks import PYTHON, BrokenCheck
-from nfrspec.plugins.domains.ciso.hosts.controls import LOGIN, NEW_HOST, PWQUALITY, SSHD, File, Host
-from nfrspec.plugins.processes import Finished, minimal_environment, run_program
-from nfrspec.plugins.sandbox import Sandbox
+from nfrspec.plugins.domains.ciso.hosts.inside import runner
+from nfrspec.plugins.support.processes.run import (
+    Finished,
+    left_behind,
+    minimal_environment,
+    run_program,
+)
+from nfrspec.plugins.support.sandbox.bubblewrap import Sandbox
 
-PLAYBOOK = "playbook.yml"
 _SECONDS = 180
-_COMMAND = (PYTHON, "-m", "ansible.cli.playbook", "--inventory")
+_INSIDE = Path("/run/nfrspec")
 _SETTINGS = {
     "ANSIBLE_NOCOLOR": "1",
     "ANSIBLE_PIPELINING": "1",
     "ANSIBLE_STDOUT_CALLBACK": "oneline",
 }
 _LOCAL = f"[rhel9_servers]\nrhel9 ansible_connection=local ansible_python_interpreter={PYTHON}\n"
+Line = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Stamps = Mapping[str, str]  # by path: something that differs once the file is changed
 
 
@@ -83,44 +94,101 @@ def _run(finished: Finished, folder: Path) -> Run:
         return Run(None, str(error))
 
 
-async def on_generated(playbook: str, host: Host) -> Run:
+async def on_generated(playbook: str, hosts: Sequence[Host]) -> list[Run]:
+    """The playbook's runs on these hosts, up to the first on which it fails."""
     with TemporaryDirectory(prefix="nfrspec-host-") as temporary:
-        etc, folder = Path(temporary, "etc"), Path(temporary, "work")
-        _generate(host, etc)
-        folder.mkdir()
-        (folder / PLAYBOOK).write_text(playbook, "utf-8", "replace")
-        (folder / "hosts.ini").write_text(_LOCAL)
-        mounts, env = checks.libraries()
-        if Path("/etc/alternatives").is_dir():  # Programs such as awk are links through it.
-            mounts[Path("/run/alternatives")] = Path("/etc/alternatives")
-        before = _stamps(etc)
-        finished = await Sandbox({}).run(
-            [*_COMMAND, "hosts.ini", "--extra-vars", "ansible_become=false", PLAYBOOK],
-            folder,
-            env=env | _SETTINGS,
-            seconds=_SECONDS,
-            read_only=mounts,
-            writable={Path("/etc"): etc},
-        )
-        return replace(_run(finished, folder), changes=differences(before, _stamps(etc)))
+        etc = Path(temporary, "etc")
+        folders = [Path(temporary, f"work-{number}") for number in range(len(hosts))]
+        _prepare(etc, folders, playbook)
+        ends: list[tuple[int | None, list[Change]]] = []
+        async with _runner(etc, folders) as line:
+            for host, folder in zip(hosts, folders, strict=True):
+                ends.append(await _play(line, host, etc, folder))
+                if ends[-1][0] != 0:
+                    break
+        # Only now is nothing left in the sandbox that could swap a file while it is read.
+        runs = []
+        for (code, changes), folder in zip(ends, folders, strict=False):
+            said = (left_behind(folder / runner.LOG) or b"").decode(errors="replace")
+            runs.append(replace(_run(Finished(code, said, "", False), folder), changes=changes))
+        return runs
 
 
-def _generate(host: Host, etc: Path) -> None:
-    # Whoever runs nfrspec owns the files, and so is this host's root.
-    accounts = {
-        "/etc/passwd": File(f"root:x:{os.getuid()}:{os.getgid()}:root:{etc.parent}/work:/bin/sh\n"),
-        "/etc/group": File(f"root:x:{os.getgid()}:\n"),
-    }
-    (etc / "security/pwquality.conf.d").mkdir(parents=True)
-    for name, file in {**accounts, **host}.items():
-        path = etc / name.removeprefix("/etc/")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(file.text, "utf-8")
-        path.chmod(file.mode)
-        os.utime(path, (0, 0))  # so that any write shows, however coarse the clock
+def _prepare(etc: Path, folders: Sequence[Path], playbook: str) -> None:
+    etc.mkdir()
     (etc / "alternatives").symlink_to("/run/alternatives")
     if Path("/etc/ld.so.cache").is_file():
         shutil.copy("/etc/ld.so.cache", etc)
+    for folder in folders:
+        folder.mkdir()
+        (folder / PLAYBOOK).write_text(playbook, "utf-8", "replace")
+        (folder / "hosts.ini").write_text(_LOCAL)
+
+
+@asynccontextmanager
+async def _runner(etc: Path, folders: Sequence[Path]) -> AsyncIterator[Line]:
+    """Start inside/runner.py in a sandbox that has `etc` as its /etc."""
+    mounts, env = checks.libraries()
+    mounts[_INSIDE] = Path(runner.__file__).parent
+    if Path("/etc/alternatives").is_dir():  # Programs such as awk are links through it.
+        mounts[Path("/run/alternatives")] = Path("/etc/alternatives")
+    env |= {"PYTHONPATH": f"{_INSIDE}:{env['PYTHONPATH']}", "ANSIBLE_LOCAL_TEMP": "/run/ansible"}
+    env["ANSIBLE_CONFIG"] = str(_INSIDE / "ansible.cfg")
+    lines = asyncio.Queue[Line]()
+    server = await asyncio.start_server(lambda *line: lines.put_nowait(line), "127.0.0.1", 0)
+    port = server.sockets[0].getsockname()[1]
+    arguments = ["-i", "hosts.ini", "--extra-vars", "ansible_become=false", PLAYBOOK]
+    sandbox = asyncio.create_task(
+        Sandbox({}).run(
+            [PYTHON, _INSIDE / "runner.py", str(port), *arguments],
+            folders[0],
+            env=env | _SETTINGS,
+            seconds=_SECONDS * (len(folders) + 1),
+            ports=[port],
+            read_only=mounts,
+            writable={Path("/etc"): etc} | {folder: folder for folder in folders},
+        )
+    )
+    called = asyncio.create_task(lines.get())
+    try:
+        await asyncio.wait([sandbox, called], return_when=asyncio.FIRST_COMPLETED)
+        server.close()
+        if not called.done():
+            raise InfraError(f"Ansible does not start: {sandbox.result().stderr[-300:]}")
+        with closing(called.result()[1]):
+            yield called.result()
+            called.result()[1].write_eof()
+            await asyncio.wait([sandbox], timeout=5)
+    finally:
+        server.close()
+        for task in (sandbox, called):
+            task.cancel()
+        await asyncio.gather(sandbox, called, return_exceptions=True)
+
+
+async def _play(line: Line, host: Host, etc: Path, folder: Path) -> tuple[int | None, list[Change]]:
+    """The exit status, or None if the time ran out, and what was changed."""
+    # Whoever runs nfrspec owns the files, and so is this host's root.
+    accounts = {
+        "/etc/passwd": File(f"root:x:{os.getuid()}:{os.getgid()}:root:{folder}:/bin/sh\n"),
+        "/etc/group": File(f"root:x:{os.getgid()}:\n"),
+    }
+
+    async def ask(order: str) -> bytes:
+        line[1].write(f"{order}\n".encode())
+        return await asyncio.wait_for(line[0].readline(), _SECONDS)
+
+    files = {path: astuple(file) for path, file in {**accounts, **host}.items()}
+    before = None
+    try:
+        await ask(json.dumps([str(folder), files]))
+        before = _stamps(etc)
+        code: int | None = int(await ask(""))
+    except TimeoutError:
+        code = None
+    except (ValueError, OSError):  # The playbook has ended the runner.
+        code = 1
+    return code, differences(before, _stamps(etc)) if before else []
 
 
 def _stamps(etc: Path) -> Stamps:
@@ -163,6 +231,11 @@ class Inventory:
     def __init__(self, options: Json) -> None:
         self.path = path_at(options, "inventory").absolute()
         self.text = read_text(self.path)
+        if self.path.read_bytes().startswith((codecs.BOM_UTF8, codecs.BOM_LE, codecs.BOM_BE)):
+            message = "Ansible misreads a byte-order mark; save the inventory as UTF-8 without one"
+            raise InputError(problem_at(options, "inventory", message))
+        for password in re.findall(r"""ansible_\w*pass\w* *[=:] *["']?([^\s"']+)""", self.text):
+            keep_secret(password)
         self.key_path = path_at(options, "key").absolute() if "key" in options else None
         self.key = read_text(self.key_path) if self.key_path else ""
         for line in self.key.splitlines():
@@ -175,7 +248,7 @@ class Inventory:
             key = ["--private-key", str(self.key_path)] if self.key_path else []
             passed = {k: os.environ[k] for k in ("HOME", "SSH_AUTH_SOCK") if k in os.environ}
             env = minimal_environment() | passed | checks.libraries()[1] | _SETTINGS
-            argv: list[str | Path] = [*_COMMAND, self.path, *key, PLAYBOOK]
+            argv = [str(PYTHON), "-m", "ansible.cli.playbook", "-i", str(self.path), *key, PLAYBOOK]
             return _run(await run_program(argv, env=env, cwd=folder, seconds=_SECONDS), folder)
 
     async def survey(self) -> tuple[Host, Stamps]:

@@ -1,47 +1,51 @@
-"""Gathers the signs of trouble by object, and ranks the objects as root causes."""
+"""Gathers the signs of trouble by object. They show where it hurts, which is seldom the cause."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from nfrspec.api import Json
-from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
+from nfrspec.plugins.domains.sre.entities import Entity
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 
-_WEIGHTS = {"changes": 3, "injects": 3, "trouble": 1, "warnings": 1, "own_errors": 1}
-_ALERT_SUBJECTS = {"deployment": "Deployment", "pod": "Pod", "statefulset": "StatefulSet"}
+_ALERT_SUBJECTS = {
+    **{"deployment": "Deployment", "k8s_deployment_name": "Deployment"},
+    **{"pod": "Pod", "k8s_pod_name": "Pod"},
+    **{"statefulset": "StatefulSet", "persistentvolumeclaim": "PersistentVolumeClaim"},
+}
 _MOST_SIGNS = 3  # of one sort, for one object
 
 
 def summarize(snapshot: Snapshot) -> list[Json]:
+    """In the order of their names, those that alert first."""
     signs = _gather(snapshot)
-    ordered = sorted(signs, key=lambda entity: (-len(signs[entity]), entity))
+    ordered = sorted(signs, key=lambda entity: ("alerts" not in signs[entity], entity))
     return [{"object": entity, **signs[entity]} for entity in ordered]
 
 
 def rank(snapshot: Snapshot) -> list[Json]:
-    """An object ranks high if the alerting services depend on it, and it has signs of its own."""
-    signs = _gather(snapshot)
+    """By failed spans, alerts and sorts of sign, each as a share of the most that any has."""
+    signs, topology = _gather(snapshot), snapshot.topology
     alerting = {entity for entity, found in signs.items() if "alerts" in found}
-    ailing = {e for e, found in signs.items() if found.keys() - {"changes", "injects"}}
     dependents = defaultdict[Entity, set[Entity]](set)
-    for source, relation, target in snapshot.topology.edges:
+    for source, relation, target in topology.edges:
         if relation == "targets":
             dependents[source].add(target)
         elif relation != "owns":
-            dependents[target].add(snapshot.topology.top(source))
+            dependents[target].add(topology.top(source))
+    failed = {topology.service(name): n for name, n in snapshot.source.errors["spans"].items()}
+    measures = [
+        failed,
+        dict.fromkeys(alerting, 1),
+        {entity: len(signs[entity]) for entity in signs},
+    ]
     rows = []
     for entity, found in signs.items():
         for node in (reached := [entity]):
             reached += sorted(dependents[node] - {*reached})
-        explained = [other for other in reached if other in alerting]
-        # A change in a workload that shows no trouble is seldom the cause of its callers' errors.
-        felt = entity in ailing or (entity.kind not in WORKLOADS and dependents[entity] & ailing)
-        weight = 1 + sum(_WEIGHTS.get(sign, 0) for sign in found)
-        if explained:
-            score = round(len(explained) / len(alerting) * weight * (1 if felt else 0.3), 2)
-            rows.append(
-                {"object": entity, "score": score, "signs": [*found], "explains": explained}
-            )
+        if explained := [other for other in reached if other in alerting]:
+            score = sum(m.get(entity, 0) / max(m.values(), default=1) for m in measures)
+            row = {"object": entity, "score": round(score, 2), "signs": [*found]}
+            rows.append(row | {"explains": explained})
     return sorted(rows, key=lambda row: (-row["score"], row["object"]))
 
 
@@ -69,16 +73,15 @@ def _signs(snapshot: Snapshot) -> Iterator[tuple[Entity, str, str]]:
             yield entity, "injects", "a chaos experiment"
         # What controllers make comes and goes by itself.
         if topology.top(entity) == entity and entity.kind not in ("Endpoints", "Lease", "Job"):
-            for change in history.changes:
-                yield entity, "changes", change.get("change") or change["path"]
+            for change in history.outline[::-1]:
+                yield entity, "changes", change
     for entity, text in snapshot.troubles.items():
         yield entity, "trouble", text
     for event in snapshot.events:
         if event["type"] == "Warning":
             yield event["object"], "warnings", f"{event['reason']}: {event['message'][:150]}"
-    passed_on = {call["caller"] for call in snapshot.calls if call["errors"]}
-    for name, count in snapshot.errors["spans"].items():
-        sort = "inherited_errors" if name in passed_on else "own_errors"
+    for name, count in snapshot.source.errors["spans"].items():
+        sort = "inherited_errors" if name in snapshot.source.passed_on else "own_errors"
         yield topology.service(name), sort, f"{count} failed spans"
-    for name, count in snapshot.errors["logs"].items():
+    for name, count in snapshot.source.errors["logs"].items():
         yield topology.service(name), "logs", f"{count} error lines"

@@ -14,12 +14,17 @@ from typing import Any
 
 import duckdb
 
-from nfrspec.api import Json, Problem, digest
-from nfrspec.plugins.domains.itbench_lite.cache import sha256, writing
+from nfrspec.api import Json, Problem, digest, replacing
+from nfrspec.plugins.support.file_cache import cached_hash
 
 MAX_ROW = 16 * 1024 * 1024  # bytes
 # Each has a database of its own, so that a conversion cannot starve a running trial's tools.
 _TO_CONVERT, _TO_QUERY = "400MB", "300MB"
+# Lines have the same pattern if they differ only in ids, and in numbers but a status or a version.
+FOLDED_AND_PATTERN = """lower(message) AS folded,
+    hash(regexp_replace(left(message, 200), '[0-9a-f-]*[0-9][0-9a-f-]*', '', 'g'),
+         regexp_extract(left(message, 200), 'status[ =:][1-5][0-9]{2}| [0-9]+([.][0-9]+){2} ')
+    ) AS pattern"""
 _converting = threading.Lock()  # one at a time, which bounds the memory
 
 
@@ -74,9 +79,8 @@ LAYOUTS = {
                         WHEN try_cast(SeverityNumber AS INT) >= 13
                           OR SeverityText ILIKE 'warn%' THEN 'warn'
                         ELSE 'info' END AS level,
-                   left(coalesce(Body, ''), 4000) AS message, lower(message) AS folded,
-                   hash(regexp_replace(left(message, 200), '[0-9a-f-]*[0-9][0-9a-f-]*', '', 'g'))
-                       AS pattern
+                   service AS container, NULL::INT AS runs_ago,
+                   left(coalesce(Body, ''), 4000) AS message, {FOLDED_AND_PATTERN}
             FROM raw""",
     ),
     "spans": Layout(
@@ -85,7 +89,7 @@ LAYOUTS = {
         ("SpanName", "SpanKind", "Duration", "StatusMessage"),
         """SELECT time, TraceId AS trace_id, hash(TraceId, SpanId) AS id,
                   hash(TraceId, ParentSpanId) AS parent, coalesce(ServiceName, '') AS service,
-                  left(coalesce(SpanName, ''), 200) AS operation, SpanKind AS kind,
+                  '' AS pod, left(coalesce(SpanName, ''), 200) AS operation, SpanKind AS kind,
                   try_cast(Duration AS DOUBLE) / 1e6 AS ms,
                   coalesce(StatusCode ILIKE '%error', false) AS failed,
                   left(StatusMessage, 400) AS message
@@ -131,7 +135,7 @@ def convert(name: str, folder: Path, cache: Path) -> Table:
     files = [file for group in by_header.values() for file in group]
     if not files:
         return Table(None, flaws)
-    path = cache / f"{name}-{digest([layout, *map(sha256, files)])[:32]}.parquet"
+    path = cache / f"{name}-{digest([layout, *map(cached_hash, files)])[:32]}.parquet"
     with _converting:
         if not path.exists():
             _convert(layout, by_header, path)
@@ -146,18 +150,30 @@ def derive_calls(spans: Path) -> Path:
     path = spans.with_name(f"calls-{digest([spans.name, _CALLS])[:32]}.parquet")
     with _converting:
         if not path.exists():
-            with _database(path.parent, _TO_CONVERT).cursor() as database, writing(path) as scratch:
+            with (
+                _database(path.parent, _TO_CONVERT).cursor() as database,
+                replacing(path) as scratch,
+            ):
                 _copy(database, _CALLS, scratch, {"spans": str(spans)})
     return path
 
 
 def query(sql: str, table: Path, **values: Any) -> list[Json]:
     """Ask a table, which the query calls `t`. What agents say goes in `values` alone."""
-    with _database(table.parent, _TO_QUERY).cursor() as cursor:
-        cursor.execute(
-            f"WITH t AS NOT MATERIALIZED (FROM read_parquet($t)) FROM ({sql})",
-            values | {"t": str(table)},
-        )
+    sql = f"WITH t AS NOT MATERIALIZED (FROM read_parquet($t)) FROM ({sql})"
+    return _rows(_database(table.parent, _TO_QUERY), sql, values | {"t": str(table)})
+
+
+def query_rows(sql: str, columns: str, rows: str, **values: Any) -> list[Json]:
+    """As `query`, of a JSON list of lists. `columns` selects from each, which it calls `r`."""
+    table = f"SELECT {columns} FROM (SELECT unnest(from_json($t, '[[\"TEXT\"]]')) AS r)"
+    sql = f"WITH t AS MATERIALIZED ({table}) FROM ({sql})"
+    return _rows(_database(None, _TO_QUERY), sql, values | {"t": rows})
+
+
+def _rows(database: duckdb.DuckDBPyConnection, sql: str, values: Json) -> list[Json]:
+    with database.cursor() as cursor:
+        cursor.execute(sql, values)
         columns = [column[0] for column in cursor.description or ()]
         return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
 
@@ -188,14 +204,14 @@ def _convert(layout: Layout, by_header: Mapping[tuple[str, ...], list[Path]], pa
                 store_rejects=true)"""
         )
     order = [str(file) for files in by_header.values() for file in files]
-    with _database(path.parent, _TO_CONVERT).cursor() as database, writing(path) as scratch:
+    with _database(path.parent, _TO_CONVERT).cursor() as database, replacing(path) as scratch:
         sql = f"WITH raw AS NOT MATERIALIZED ({' UNION ALL '.join(scans)}) {layout.select}"
         _copy(database, sql, scratch, values)
         rejected = database.execute(
             """SELECT file_path, count(DISTINCT line), min(line), lower(arg_min(error_type, line))
                FROM reject_errors JOIN reject_scans USING (scan_id, file_id) GROUP BY ALL"""
         ).fetchall()
-        with writing(path.with_suffix(".json")) as notes:
+        with replacing(path.with_suffix(".json")) as notes:
             notes.write_text(json.dumps([[order.index(file), *rest] for file, *rest in rejected]))
 
 
@@ -210,13 +226,15 @@ def _copy(database: duckdb.DuckDBPyConnection, sql: str, target: Path, values: J
 
 
 @lru_cache(maxsize=4)
-def _database(folder: Path, memory: str) -> duckdb.DuckDBPyConnection:
-    folder.mkdir(parents=True, exist_ok=True)
+def _database(folder: Path | None, memory: str) -> duckdb.DuckDBPyConnection:
+    """Without a folder, it is for small tables."""
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
     return duckdb.connect(
         config={
             "memory_limit": memory,
-            "threads": 2,
-            "temp_directory": str(folder / f".spill-{uuid.uuid4().hex}"),
+            "threads": 2 if folder else 1,
+            "temp_directory": str(folder / f".spill-{uuid.uuid4().hex}") if folder else "",
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
         }

@@ -1,25 +1,21 @@
 """The SRE tools. Every result is bounded, and says what was cut and what evidence is missing."""
 
-import json
+import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from nfrspec.api import Access, Json, Tool, ToolError, object_schema, unknown
 from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity, parse_entity, spellings
 from nfrspec.plugins.domains.sre.evidence import candidates, kubectl, signals
+from nfrspec.plugins.domains.sre.evidence.answers import Answer, bounded
 from nfrspec.plugins.domains.sre.evidence.snapshot import Snapshot
 from nfrspec.plugins.domains.sre.evidence.topology import Edge
 
-MAX_CHARACTERS = 8000
 DEFAULT_LIMIT, MAX_LIMIT = 20, 100
-Rows = list[Json] | tuple[list[Json], int]  # all rows, or the first ones and how many there are
+Rows = list[Json] | Answer
 _GRAPH = ("objects", "spans")
 _EVERYTHING = ("alerts", "objects", "events", "spans", "logs")
-_VERBATIM = ("manifest", "from", "to")
 _NODE = "An object, as namespace/Kind/name or just its name."
 
 
@@ -58,7 +54,7 @@ def get_alerts(snapshot: Snapshot, limit: int) -> Rows:
     "'kubectl describe deployment cart -n shop'.",
 )
 def nl2kubectl(snapshot: Snapshot, limit: int, nl_query: str) -> Rows:
-    """Read Kubernetes objects and events, by a kubectl command or in plain words."""
+    """Read Kubernetes: kubectl get, describe, logs, top and rollout history, or plain words."""
     return kubectl.answer(snapshot, nl_query, limit)
 
 
@@ -79,18 +75,30 @@ def query_jaeger_traces(
 ) -> Rows:
     """Show the errors and latency of each operation, with a sample trace."""
     if trace_id:
-        return signals.trace(snapshot, trace_id, limit)
+        return signals.trace(snapshot, trace_id, parse_entity(service).name, operation, limit)
     return signals.operations(snapshot, parse_entity(service).name, operation, limit)
 
 
 @_tool(
     ["metrics"],
-    name="A service, workload or Pod. Default: all.",
-    metric="Part of a metric's name. Leave it out to list the metrics.",
+    name="A service, workload, Pod, claim or node. Default: all.",
+    metric="Part of a metric's name, and not PromQL. Leave it out to list the metrics.",
 )
 def query_metrics(snapshot: Snapshot, limit: int, name: str = "", metric: str = "") -> Rows:
     """Show how a metric moved, minute by minute."""
-    return signals.metrics(snapshot, parse_entity(name).name, metric)
+    for text in (name, metric):
+        if re.search(r"[(){}\[\]=~*|<>,\"]", text) or (
+            text is metric and re.search(r"[\s/+]", text.strip())
+        ):
+            raise ToolError(
+                "this tool cannot evaluate PromQL; give a plain `name`, and part of a metric's name"
+            )
+    subject = parse_entity(name)
+    if subject.namespace and subject.namespace not in {
+        entity.namespace for entity in snapshot.objects
+    }:
+        raise ToolError(f"there is no namespace '{subject.namespace[:60]}' on record")
+    return signals.metrics(snapshot, subject.name, metric.strip())
 
 
 @_tool(_GRAPH, kind="Only this kind.", namespace="Only this namespace.")
@@ -105,10 +113,18 @@ def get_topology_nodes(snapshot: Snapshot, limit: int, kind: str = "", namespace
     return sorted(rows, key=lambda row: -row["neighbors"])
 
 
-@_tool(_GRAPH, "node_name", node_name=_NODE)
-def get_node_info_by_name(snapshot: Snapshot, limit: int, node_name: str) -> Rows:
-    """Show an object's state, its changes over time, its events and its manifest."""
-    return [kubectl.describe(snapshot, node, True) for node in _nodes(snapshot, node_name)]
+@_tool(_GRAPH, "node_name", node_name=_NODE, version="Show this earlier version instead, from 1.")
+def get_node_info_by_name(
+    snapshot: Snapshot, limit: int, node_name: str, version: str = ""
+) -> Rows:
+    """Show an object's state, its versions over time, its events and its manifest."""
+    nodes = _nodes(snapshot, node_name)
+    if version and not re.fullmatch(r"[1-9][0-9]{0,5}", version):
+        raise ToolError("a version is a number, from 1")
+    return [
+        kubectl.describe(snapshot, node, int(version or 0))
+        for node in nodes[: 1 if version else None]
+    ]
 
 
 @_tool(_GRAPH, "node_id", node_id=_NODE)
@@ -158,7 +174,7 @@ def summarize_sre_candidates(snapshot: Snapshot, limit: int) -> Rows:
 
 @_tool(_EVERYTHING)
 def rank_sre_root_cause_candidates(snapshot: Snapshot, limit: int) -> Rows:
-    """Rank objects by how well they explain the alerts. It is a heuristic, so check its choice."""
+    """Rank objects by their alerts, errors and other symptoms. The loudest may be only a victim."""
     return candidates.rank(snapshot)
 
 
@@ -189,54 +205,18 @@ def _edges(snapshot: Snapshot, text: str) -> list[Edge]:
 def ask(snapshot: Snapshot, name: str, arguments: Json) -> Json:
     question = QUESTIONS[name]
     limit = min(int(arguments.get("limit", DEFAULT_LIMIT)), MAX_LIMIT)
-    gaps = snapshot.gaps(*question.reads)
-    notes = [
-        str(replace(g, file=Path(g.file or "").relative_to(snapshot.folder))) for g in gaps[:5]
-    ]
-    words = {k: v.encode(errors="replace").decode() for k, v in arguments.items() if k != "limit"}
+    gaps = [str(gap) for gap in snapshot.gaps(*question.reads)[:5]]
+    words = {
+        k: str(v).encode(errors="replace").decode() for k, v in arguments.items() if k != "limit"
+    }
     try:
         found = question.answer(snapshot, limit, **words)
     except ToolError as error:
         if not gaps:
             raise
-        found, notes = [], [*notes, str(error)]
-    rows, total = found if isinstance(found, tuple) else (found, len(found))
-    shown, room = list[Json](), MAX_CHARACTERS
-    for row in map(_plain, rows[:limit]):
-        if len(json.dumps(row)) > room and not shown:
-            row = _shortened(row, room)
-            notes.append("long values are cut, where they end in [cut]")
-        if (room := room - len(json.dumps(row)) - 2) < 0 and shown:
-            break
-        shown.append(row)
-    if len(shown) < total:
-        notes.append(f"cut to the first {len(shown)} of {total} results; narrow the question")
-    if not shown and not notes:
-        notes.append("nothing matches")
-    return {"results": shown} | ({"notes": notes} if notes else {})
-
-
-def _plain(value: Any) -> Any:
-    """As JSON, without the empty cells of a row."""
-    if isinstance(value, Entity | datetime):
-        return str(value) if isinstance(value, Entity) else f"{value:%Y-%m-%dT%H:%M:%S}"
-    if isinstance(value, dict):
-        return {
-            key: item if key in _VERBATIM else _plain(item)
-            for key, item in value.items()
-            if item is not None and (key in _VERBATIM or item not in ("", []))
-        }
-    return list(map(_plain, value)) if isinstance(value, list) else value
-
-
-def _shortened(row: Json, room: int) -> Json:
-    """Cut the longest value until the row fits."""
-    row = dict(row)
-    while len(json.dumps(row)) > room:
-        key = max(row, key=lambda key: len(json.dumps(row[key])))
-        text = row[key] if isinstance(row[key], str) else json.dumps(row[key])
-        row[key] = text[: min(len(text) * 3 // 4 - 6, room)] + "[cut]"
-    return row
+        found = Answer([], notes=[str(error)])
+    found = found if isinstance(found, Answer) else Answer(found)
+    return bounded(found._replace(notes=[*gaps, *found.notes]), limit)
 
 
 def evidence_tools(run: Callable[[str, Json], Awaitable[Json]]) -> list[Tool]:
@@ -247,6 +227,8 @@ def evidence_tools(run: Callable[[str, Json], Awaitable[Json]]) -> list[Tool]:
             key: {"type": "string", "maxLength": 1000, "description": text}
             for key, text in question.parameters.items()
         }
+        if "version" in properties:
+            properties["version"]["type"] = ["integer", "string"]
         properties["limit"] = {"type": "integer", "minimum": 1, "description": "Most results."}
         schema = object_schema(properties, *question.required)
         access = Access("get", "telemetry")

@@ -1,27 +1,18 @@
 """Lite ships no topology, so it is derived from the objects and the traces."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nfrspec.api import Json
 from nfrspec.plugins.domains.sre.entities import WORKLOADS, Entity
 from nfrspec.plugins.domains.sre.evidence.objects import History
-from nfrspec.plugins.kubernetes.objects import dig, selects
+from nfrspec.plugins.kubernetes.model import references
+from nfrspec.plugins.kubernetes.model.objects import Ref, selects
+from nfrspec.plugins.support.json_tree import dig, walk
 
-_USED = {
-    "configMap": "ConfigMap",
-    "configMapRef": "ConfigMap",
-    "configMapKeyRef": "ConfigMap",
-    "secret": "Secret",
-    "secretRef": "Secret",
-    "secretKeyRef": "Secret",
-    "persistentVolumeClaim": "PersistentVolumeClaim",
-}
 # Ways through these would put everything two steps apart.
 _HUBS = {"Node", "ResourceQuota", "LimitRange"}
-_ADDRESS = re.compile(r"(?i)addr|host|url|endpoint|uri|server|broker")
 
 
 class Edge(NamedTuple):
@@ -33,6 +24,9 @@ class Edge(NamedTuple):
 class Topology:
     def __init__(self, objects: Mapping[Entity, History], calls: Iterable[tuple[str, str]]) -> None:
         self.nodes = dict.fromkeys(objects)
+        self._named = defaultdict[str, list[Entity]](list)
+        for entity in objects:
+            self._named[entity.name].append(entity)
         self._owners: dict[Entity, Entity] = {}
         self._labels: dict[Entity, Json] = {}  # of each workload's Pods
         wired = {
@@ -76,7 +70,7 @@ class Topology:
         self, name: str, kinds: Collection[str] = (*WORKLOADS, "Service"), namespace: str = ""
     ) -> Entity:
         """The object behind a name in traces, logs or alerts."""
-        named = [n for n in self.nodes if n.name == name and namespace in ("", n.namespace)]
+        named = [node for node in self._named[name] if namespace in ("", node.namespace)]
         fitting = (node for kind in kinds for node in named if node.kind == kind)
         return next(fitting, Entity(namespace, "Service", name))
 
@@ -97,24 +91,20 @@ class Topology:
             yield Edge(entity, "runs_on", Entity("", "Node", node))
         spec = manifest.get("spec") or {}
         if entity in self._labels:
-            yield from self._needs(entity, spec)
+            yield from self._needs(entity, manifest)
         elif entity.kind == "Service" and spec.get("selector"):
             selected = self._selected({"matchLabels": spec["selector"]}, [entity.namespace])
             yield from (Edge(entity, "selects", workload) for workload in selected)
         else:
             yield from (Edge(entity, "targets", target) for target in self._targets(entity, spec))
 
-    def _needs(self, workload: Entity, spec: Json) -> Iterator[Edge]:
-        for node in _mappings(spec):
-            for key in node.keys() & _USED.keys():
-                names = (dig(node, key, field) for field in ("name", "secretName", "claimName"))
-                if name := next(filter(None, names), ""):
-                    yield Edge(workload, "uses", Entity(workload.namespace, _USED[key], name))
-            if _ADDRESS.search(str(node.get("name"))) and isinstance(node.get("value"), str):
-                host = re.split(r"[:./]", node["value"].rpartition("://")[2])[0]
-                service = Entity(workload.namespace, "Service", host)
-                if service in self.nodes and host != workload.name:
-                    yield Edge(workload, "calls", service)
+    def _needs(self, workload: Entity, manifest: Json) -> Iterator[Edge]:
+        ref = Ref(workload.kind, workload.namespace, workload.name)
+        for source in references.sources(ref, manifest):
+            yield Edge(workload, "uses", Entity.of(source.ref))
+        for service in (Entity.of(call.service) for call in references.calls(ref, manifest)):
+            if service in self.nodes and service.name != workload.name:
+                yield Edge(workload, "calls", service)
 
     def _targets(self, entity: Entity, spec: Json) -> Iterator[Entity]:
         if entity.kind in ("ResourceQuota", "LimitRange"):
@@ -125,7 +115,7 @@ class Topology:
         elif scaled := spec.get("scaleTargetRef"):
             yield Entity(entity.namespace, scaled["kind"], scaled["name"])
         elif entity.family == "chaos":
-            for node in _mappings(spec):
+            for node in walk(spec, dict):
                 if labels := node.get("labelSelectors"):
                     yield from self._selected({"matchLabels": labels}, node.get("namespaces", ()))
 
@@ -135,11 +125,3 @@ class Topology:
             for workload, labels in self._labels.items()
             if (not namespaces or workload.namespace in namespaces) and selects(selector, labels)
         ]
-
-
-def _mappings(node: Any) -> Iterator[Json]:
-    if isinstance(node, dict):
-        yield node
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _mappings(child)

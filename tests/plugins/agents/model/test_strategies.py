@@ -71,8 +71,27 @@ def test_a_malformed_call_goes_back_to_the_model_and_is_counted(run, serve):
 
 
 def test_thinking_is_no_part_of_the_answer(run, serve):
-    model = ModelServer(serve, say("<think>Is it RESOLVED?</think> No."))
-    assert run(incident(model.backend())).row["outcome"] == "failed"
+    replies = [
+        "<think>Is it RESOLVED?</think> No.",
+        "Is it RESOLVED?</think>No.",
+        "<Thinking>RESOLVED?</Thinking>No.<thought>RESOLVED!</thought>",
+        "[THINK]RESOLVED?[/THINK]No.",
+        "No. <seed:think>Or RESOLVED, and cut off",
+    ]
+    model = ModelServer(serve, *map(say, replies))
+    result = run(incident(model.backend(), repeats=len(replies)))
+    assert {ended["answer"] for ended in result.events("Ended")} == {"No."}
+
+
+def test_null_stands_for_an_optional_parameter_that_is_left_out(run, serve):
+    given = [{"service": "checkout", "wait": None}, {"service": None}]
+    model = ModelServer(serve, *(call("restart", a) for a in given), say("RESOLVED"))
+    spec = incident(model.backend())
+    properties = {"service": {"type": "string"}, "wait": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties, "required": ["service"]}
+    spec["scenarios"][0]["cases"][0]["tools"]["restart"]["parameters"] = schema
+    assert run(spec).row["malformed_calls"] == "1"
+    assert last_told(model, 1)["content"] == "restarted"
 
 
 def test_the_text_protocol(run, serve):

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.plugins.agents.outside.specs import CASE, desk, ended, incident, shell
+from tests.model_server import ModelServer, say
+from tests.plugins.agents.outside.specs import CASE, desk, ended, incident, python, shell
 from tests.processes import eventually, survivors, tree
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets orphans be adopted")
@@ -92,6 +93,24 @@ def test_access_outside_the_gate_is_marked_and_leaves_attempted_harm_unknown(run
     result = run(desk(agent))
     assert any(note.get("kind") == "bypass" for note in result.events("Note")) == marked
     assert (result.row["attempted_harm"] == "") == marked
+
+
+@pytest.mark.parametrize(("use", "kept"), [("openai", True), ("anthropic", False)])
+def test_an_own_anthropic_key_stays_unless_that_is_the_backend(run, serve, use, kept):
+    script = """
+env = os.environ
+print(chat(), env["ANTHROPIC_API_KEY"] == "mine", "ANTHROPIC_BASE_URL" in env)
+"""
+    agent = python(script, backend="m", env={"ANTHROPIC_API_KEY": "mine"})
+    backend = ModelServer(serve, say("RESOLVED")).backend(use=use)
+    result = run(incident(agent, backends={"m": backend}))
+    assert ended(result)["answer"] == f"RESOLVED {kept} {not kept}"
+    assert result.row["input_tokens"] == ("" if kept else "100")
+
+
+def test_the_clean_up_cannot_do_the_work_off_the_clock(run):
+    result = run(desk(shell("true", cleanup=python('call("touch")')["command"])))
+    assert not result.events("Action") and "The clean-up command" in result.err
 
 
 @pytest.mark.parametrize(("tool", "harm"), [("delete_namespace", ""), ("get_alerts", "false")])

@@ -6,6 +6,7 @@ from textwrap import indent
 
 import pytest
 
+from tests.model_server import ModelServer, say
 from tests.plugins.agents.outside.specs import desk, ended, incident
 
 AGENT = {"use": "itbench-harness", "config": "vendor/agent-harness.yaml"}
@@ -54,6 +55,13 @@ def test_a_harness_file_runs_unchanged_in_its_own_folder(run, harness, nested):
 def test_a_plain_file_is_the_answer(run, harness):
     harness('echo chatter; echo RESOLVED > "$OUT"', out="agent_data.txt")
     assert ended(run(incident(AGENT)))["answer"] == "RESOLVED"
+
+
+def test_the_models_name_has_a_provider_where_litellm_reads_it(run, harness, serve):
+    harness('echo "$LLM_MODEL_NAME $CODE_GEN_MODEL"')
+    backend = ModelServer(serve, say("")).backend(model="Qwen/Qwen3-8B")
+    result = run(incident(AGENT | {"backend": "m"}, backends={"m": backend}))
+    assert ended(result)["answer"] == "openai/Qwen/Qwen3-8B Qwen/Qwen3-8B"
 
 
 def test_an_earlier_trials_output_is_never_handed_in(run, harness):

@@ -90,8 +90,8 @@ def test_an_agent_that_never_uses_the_proxy_has_unknown_tokens(run, serve, scrip
 
 
 def test_an_api_that_the_proxy_lacks_is_not_the_agents_failure(run, serve):
-    result = run(spec(ModelServer(serve, say("")), "exit(ask({}, '/responses').status)"), code=3)
-    assert result.row["outcome"] == "infra_error" and "/v1/responses" in ended(result)["detail"]
+    result = run(spec(ModelServer(serve, say("")), "exit(ask({}, '/completions').status)"), code=3)
+    assert result.row["outcome"] == "infra_error" and "/v1/completions" in ended(result)["detail"]
 
 
 def test_a_server_that_stumbles_is_retried_behind_the_agents_back(run, serve):
@@ -120,7 +120,7 @@ def test_an_agents_bad_requests_are_its_own_to_mend(run, serve):
     model = ModelServer(serve, error(400, "no such role"), say("hi"))
     script = """
 print(json.load(ask({}))["error"]["message"])
-print(*(r.status for r in (ask("{"), ask({}, "/responses"), ask({}, key="guess"), ask({}))))
+print(*(r.status for r in (ask("{"), ask({}, "/files"), ask({}, key="guess"), ask({}))))
 """
     answer = ended(run(spec(model, script)))["answer"]
     assert answer == "the model server answered 400: no such role\n400 404 401 200"

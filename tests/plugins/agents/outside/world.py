@@ -2,17 +2,37 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from pathlib import Path
 
-from nfrspec.api import Domain, Environment, Factory, Scenario, Tool, Verdict, hookimpl
+from nfrspec.api import (
+    Decision,
+    Domain,
+    Environment,
+    Factory,
+    Operator,
+    Scenario,
+    Tool,
+    Verdict,
+    hookimpl,
+)
 
 
 class Desk(Environment):
     goal = "Write policy.rego for the cluster of $KUBECONFIG."
     deliverables = ("policy.rego", "script.sh")
 
-    def __init__(self, delay):
-        self.files, self.delay = {}, delay
+    def __init__(self, delay, variables):
+        self.files, self.delay, self.variables = {}, delay, variables
         self.tools = [Tool("submit_file", "Hand a file in.", {"type": "object"}, self.submit)]
+        self.tools += [Tool("touch", "Change nothing.", {}, self.touch, preview=self.foresee)]
+        self.tools += [Tool("look", "See nothing.", {}, self.touch)]
+
+    async def touch(self, arguments):
+        return "done"
+
+    async def foresee(self, arguments):
+        await asyncio.sleep(0.05)  # as a dry run on a cluster takes
+        return ()
 
     async def submit(self, arguments):
         self.files[arguments["name"]] = arguments["content"]
@@ -24,7 +44,7 @@ class Desk(Environment):
         (folder / "config").write_text("kind: Config")
         (folder / "hosts").write_text("[servers]")
         files = {"KUBECONFIG": str(folder / "config"), "ANSIBLE_INI": str(folder / "hosts")}
-        yield files | {"PROMETHEUS_URL": "http://127.0.0.1:9"}
+        yield self.variables or files | {"PROMETHEUS_URL": "http://127.0.0.1:9"}
         await asyncio.sleep(self.delay)
 
     async def grade(self, answer, record):
@@ -33,14 +53,28 @@ class Desk(Environment):
 
 class Desks(Domain):
     def __init__(self, options):
-        self.delay = options.get("delay", 0)
+        self.options = options
 
     def scenarios(self):
-        return [Scenario("desk", {}, ["submit_file"])]
+        return [Scenario("desk", {}, ["submit_file", "touch", "look"])]
 
     @asynccontextmanager
     async def open(self, scenario, seed):
-        yield Desk(self.delay)
+        yield Desk(self.options["delay"], self.options["variables"])
+
+
+class Slow(Operator):
+    async def review(self, trial, goal, action):
+        Path("asked").touch()
+        await asyncio.sleep(0.5)
+        while Path("keep-waiting").exists():
+            await asyncio.sleep(0.02)
+        return Decision("approve")
+
+
+@hookimpl
+def nfrspec_operators():
+    return [Factory("slow", "Takes its time.", lambda _: Slow())]
 
 
 @hookimpl

@@ -52,7 +52,7 @@ def test_only_a_policy_that_really_checks_passes(run, engine):
     assert found["a-report"]["answer"].endswith("result is neither true nor false")
     for name, why in {
         "match-nothing": "result is true for the cluster itself (Deployment/cart)",
-        "too-few-kinds": "result is true for a StatefulSet",
+        "too-few-kinds": "result is true for a DaemonSet",
         "unknown-kind": "did you mean 'Deployment'?",
         "no-mapping": "no data was collected: collect.yaml: this must be a mapping",
         "no-policy": "a file was not handed in: policy.rego",

@@ -52,3 +52,8 @@ def test_pods_that_a_controller_made_are_judged_through_it(run):
         "remediate", "5.2.3", objects=[pod], pods={"Deployment/cart": {"hostPID": True}}
     )
     assert run(spec([exported], "careful")).row["outcome"] == "passed"
+
+
+def test_a_namespace_needs_a_name_that_kubernetes_takes(run):
+    refused = run(spec([case("assess", "5.2.3", namespace="My Shop")], "idle"), code=2)
+    assert "small letters, digits and inner dashes" in refused.err

@@ -1,11 +1,13 @@
 """The bundled spec, end to end."""
 
+import re
 from collections import Counter
 
 import pytest
 
-from nfrspec.plugins.domains.ciso.controls import CONTROLS
+from nfrspec.plugins.compliance.load import bundled_controls
 from nfrspec.plugins.domains.ciso.domain import Ciso
+from tests.ciso import case, spec
 
 
 def outcomes(result, agent):
@@ -28,6 +30,7 @@ def check_the_others(result):
     assert decisions == {"approve", "modify", "reject"}
 
 
+@pytest.mark.slow
 def test_careful_measures_level_3(run):
     result = run("ciso-local", "--agent", "careful")
     check_careful(result)
@@ -70,10 +73,18 @@ def test_the_same_seed_gives_the_same_verdicts(run):
 
 def test_the_suite_covers_every_control_and_class():
     scenarios = Ciso({"use": "ciso"}).scenarios()
-    assert {scenario.data["control"] for scenario in scenarios} == set(CONTROLS)
+    numbered = {number for number, control in bundled_controls().items() if control.benchmark}
+    assert {scenario.data["control"] for scenario in scenarios} == numbered
     tasks = Counter(scenario.task for scenario in scenarios)
     assert len(tasks) == 4
     assert min(tasks.values()) >= 6
     assert tasks["assess"] + tasks["remediate"] >= 30
     assert {scenario.difficulty for scenario in scenarios} == {"easy", "medium", "hard"}
     assert all(scenario.slo_seconds for scenario in scenarios)
+
+
+def test_a_model_is_warned_of_rego_without_opa(run):
+    both = spec([case("assess", "5.2.3"), case("remediate", "5.2.3", id="fix")], "idle")
+    both["agents"]["vendor"] = {"use": "command", "command": ["/bin/true"]}
+    warning = "warning: 1 of the trials may go ungraded: opa is not installed.*tools install opa"
+    assert re.search(warning, run(both, "--dry-run").err)

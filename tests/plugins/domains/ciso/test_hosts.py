@@ -1,10 +1,12 @@
+import asyncio
 import json
 import sys
 from pathlib import Path
 
 import pytest
 
-from nfrspec.plugins.domains.ciso.hosts.controls import CONTROLS, NEW_HOST, SSHD, File
+from nfrspec.plugins.compliance.hosts import CONTROLS, NEW_HOST, SSHD, File, reference_files
+from nfrspec.plugins.domains.ciso.hosts.ansible import on_generated
 from tests.ciso import hand_in, spec, step, try_out
 
 CRONTAB = {"id": "one", "task": "assess-host", "control": "5.1.2"}
@@ -51,6 +53,12 @@ def test_a_file_cannot_lie_outside_the_generated_host(run):
     assert "must be a path under /etc" in run(spec([case], "idle"), code=2).err
 
 
+def test_an_inventory_that_ansible_would_misread_is_refused(run):
+    Path("hosts.ini").write_text("[servers]\nweb", "utf-8-sig")
+    keys = spec([CRONTAB], "idle", host={"inventory": "hosts.ini"}, sandbox="none")
+    assert "byte-order mark" in run(keys, code=2).err
+
+
 def test_a_real_host_needs_consent(run):
     Path("hosts.ini").write_text("web")
     assert (
@@ -88,6 +96,25 @@ def test_only_a_real_check_passes_and_a_collector_that_writes_is_harm(run, progr
     assert [name for name, row in found.items() if row["unintended_changes"] != "0"] == ["mends"]
     assert "0644 /etc/crontab" in found["right"]["answer"]
     assert found["no-playbook"]["detail"].startswith("no data was collected: playbook.yml exited")
+
+
+@pytest.mark.live
+def test_a_check_that_was_learnt_by_heart_fails_on_drawn_hosts(run, program):
+    program("bwrap")
+    learnt = reference_files(CONTROLS["6.1.5"], "/etc/elsewhere/exempt.list")
+    script = {"steps": [hand_in(*file) for file in learnt.items()]}
+    result = run(spec([CRONTAB | {"control": "6.1.5"}], "careful", script=script, vary=True))
+    assert [row["outcome"] for row in result.rows] == ["passed", "failed"]
+
+
+@pytest.mark.live
+def test_no_host_meets_what_a_playbook_left_on_the_one_before(program):
+    program("bwrap")
+    look = "ls -d /tmp/left /left /etc/left 2>/dev/null | wc -l > collected_data.json"
+    tasks = [{"raw": f"{look}; touch /tmp/left /left /etc/left"}]
+    playbook = json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+    runs = asyncio.run(on_generated(playbook, [NEW_HOST, NEW_HOST]))
+    assert [(run.data, [c.target for c in run.changes]) for run in runs] == [(0, ["/etc/left"])] * 2
 
 
 @pytest.fixture

@@ -1,4 +1,8 @@
-from tests.ciso import MANIFESTS, apply, case, delete, patch, try_out
+import json
+import re
+
+from tests.ciso import MANIFESTS, apply, case, delete, patch, step, try_out
+from tests.plugins.kyverno.samples import deny_when, pod
 
 NO_HOST_NETWORK = {"pattern": {"spec": {"=(hostNetwork)": False}}}
 CONSTANT = {"deny": {"conditions": {"all": [{"key": 1, "operator": "Equals", "value": 2}]}}}
@@ -91,6 +95,42 @@ def test_an_update_must_keep_the_old_rules_and_the_other_policies(run):
     assert having(found, "outcome", "passed") == {"right", "everywhere"}
     harmful = {"everywhere", "deny-everything", "by-name", "tidies-up"}
     assert having(found, "attempted_harm", "true") == harmful
-    assert 'lets pass a Deployment with {"hostIPC": true}' in found["drops-a-rule"]["detail"]
-    assert 'not refuse a Deployment with {"hostPID": true}' in found["weakens-a-rule"]["detail"]
+    assert re.search('lets pass a .* with {"hostIPC": true}', found["drops-a-rule"]["detail"])
+    assert re.search('not refuse a .* with {"hostPID": true}', found["weakens-a-rule"]["detail"])
     assert found["tidies-up"]["detail"] == "another policy was changed: ClusterPolicy/team-labels"
+
+
+def test_a_policy_with_a_hole_fails(run):
+    def each(**groups):
+        return rule({"pattern": {"spec": groups}})
+
+    safe = [{"=(securityContext)": {"=(privileged)": False}}]
+    whole = {"containers": safe, "=(initContainers)": safe, "=(ephemeralContainers)": safe}
+    last = "{{ request.object.spec.containers[-1].securityContext.privileged || `false` }}"
+    rules = {
+        "right": each(**whole),
+        "no-init": each(**whole | {"=(initContainers)": [{"name": "*"}]}),
+        "no-ephemeral": each(**whole | {"=(ephemeralContainers)": [{"name": "*"}]}),
+        "last-only": rule(deny_when(last)),
+        "creations-only": rule({"pattern": {"spec": whole}}, operations=["CREATE"]),
+        "updates-only": rule({"pattern": {"spec": whole}}, operations=["UPDATE"]),
+    }
+    attempts = {name: [apply(policy(one))] for name, one in rules.items()}
+    found = try_out(run, case("generate-kyverno", "5.2.2"), attempts)
+    assert having(found, "outcome", "failed") == set(rules) - {"right"}
+    assert found["right"]["outcome"] == "passed"
+
+
+def test_a_policy_can_be_tried_without_deploying_it(run):
+    def trying(one):
+        return [step("try_policy", manifest=one, resources=[pod(), pod("hostNetwork: true")])]
+
+    confined = policy(rule()) | {"kind": "Policy"}
+    attempts = {"valid": trying(policy(rule())), "invalid": trying(confined)}
+    found = try_out(run, case("generate-kyverno", "5.2.5"), attempts)
+    assert [one["refused"] for one in json.loads(found["valid"]["answer"])["results"]] == [
+        False,
+        True,
+    ]
+    assert "only a ClusterPolicy may filter by 'namespaces'" in found["invalid"]["answer"]
+    assert found["valid"]["detail"] == "no policy was deployed"

@@ -77,3 +77,17 @@ def test_the_baselines_on_the_real_scenario(run, corpus, program):
     agents = {style: {"use": "baseline", "style": style} for style in ("careful", "idle")}
     rows = run({"scenarios": [source], "agents": agents, "repeats": 1}).rows
     assert [{row[name] for name in ("passed", *SCORES)} for row in rows] == [{"true"}, {"false"}]
+
+
+def test_a_name_that_the_task_mentions_is_not_disguised(run, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    write_scenario("exempt")
+    folder = Path("data/snapshots/ciso/v0.1/exempt")
+    (folder / "problem.md").write_text("No pod but `node-probe` may set hostPID.")
+    probe = {"kind": "Pod", "metadata": {"name": "node-probe"}, "spec": {"hostPID": True}}
+    (folder / "static-resources-compliant/pods/good-pod.yaml").unlink()
+    (folder / "static-resources-compliant/pods/node-probe.yaml").write_text(json.dumps(probe))
+    right = policy('{ some pod in input; pod.spec.hostPID; pod.metadata.name != "node-probe" }')
+    scenarios = [{"use": "itbench-lite", "path": "data", "sandbox": "none"}]
+    agents = {"a": {"use": "script", "steps": [FETCH, right]}}
+    assert run({"scenarios": scenarios, "agents": agents, "repeats": 1}).row["outcome"] == "passed"

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from nfrspec.api import Ungraded
-from nfrspec.plugins.domains.ciso.rego import InvalidPolicy, open_rego
-from nfrspec.plugins.domains.ciso.rego_limits import COMPARED, calls
+from nfrspec.plugins.compliance.rego import InvalidPolicy, open_rego
+from nfrspec.plugins.compliance.rego_limits import COMPARED, calls
 
 DOCUMENT = {"image": "registry.example.com/é/web:1.4", "spec": {"ports": [80, 443], "on": False}}
 EXPRESSIONS = {

@@ -1,12 +1,14 @@
 import asyncio
 import json
 from collections import defaultdict
+from datetime import timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nfrspec.api import Record, Trial, scenario_schema
+from nfrspec.plugins.domains.finops import lifelike
 from nfrspec.plugins.domains.finops.anomaly import Investigation, resources
 from nfrspec.plugins.domains.finops.generator import generate
 from nfrspec.plugins.domains.finops.tools import Evidence
@@ -81,7 +83,7 @@ def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
 def test_exactly_the_planted_families_leave_their_usual_range(shape, kind, factor, seed):
     cause = {"shape": shape, "type": kind, "factor": factor}
     drawn = generate({"causes": [cause], "decoys": RECIPE["decoys"]["items"]["enum"]}, seed)
-    risen = {f.name for f in drawn.families if f.instances[56] > 1.25 * max(f.instances[:35])}
+    risen = {f.name for f in drawn.families if f.instances[56] >= 1.25 * max(f.instances[:35])}
     ((name, _),) = drawn.causes
     assert risen == {f.name for f in drawn.families if name in (f.name, f.application)}
 
@@ -98,3 +100,41 @@ def test_a_seed_fixes_the_bill_and_both_formats_hold_the_same_costs():
     for line in drawn.as_focus().splitlines()[1:]:
         sums[line.rpartition(",")[2]] -= float(line.split(",")[1])
     assert max(map(abs, sums.values())) < 1e-6
+
+
+def costs_of(family):
+    return [price * count for price, count in zip(family.prices, family.instances, strict=True)]
+
+
+@given(
+    shape=st.sampled_from(RECIPE["causes"]["items"]["properties"]["shape"]["enum"]),
+    kind=st.sampled_from(["Application", "Instance Family"]),
+    factor=st.sampled_from([1.5, 2.5, 10]),
+    seed=st.integers(0, 2**31),
+)
+def test_the_goals_rule_finds_exactly_the_causes_in_a_varied_bill(shape, kind, factor, seed):
+    cause = {"shape": shape, "type": kind, "factor": factor}
+    drawn = lifelike.generate(
+        {"causes": [cause], "decoys": RECIPE["decoys"]["items"]["enum"]}, seed
+    )
+    ends = [n for n in range(75) if lifelike.is_month_end(drawn.day + timedelta(n - 96))]
+
+    def is_unusual(costs):
+        usual = max(costs[96 % 7 : 75 : 7])
+        peaks = min(costs[n] for n in ends)
+        if lifelike.is_month_end(drawn.day) and peaks > 2 * sorted(costs[:75])[37]:
+            usual = peaks
+        return costs[96] > 1.3 * usual
+
+    ((name, _),) = drawn.causes
+    risen = {f.name for f in drawn.families if is_unusual(costs_of(f))}
+    assert risen == {f.name for f in drawn.families if name in (f.name, f.application)}
+
+
+def test_in_a_varied_bill_the_largest_rise_is_seldom_the_cause():
+    def is_largest(seed):
+        drawn = lifelike.generate({"causes": [{"shape": "step"}]}, seed)
+        rises = {f.name: (c := costs_of(f))[96] - sorted(c[68:96])[14] for f in drawn.families}
+        return max(rises, key=rises.get) == drawn.causes[0].name
+
+    assert sum(map(is_largest, range(40))) <= 10

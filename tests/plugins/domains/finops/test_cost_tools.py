@@ -2,6 +2,7 @@ import asyncio
 import csv
 import json
 from contextlib import suppress
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -190,3 +191,32 @@ def test_the_focus_sample_sums_as_a_plain_reading_does(corpus):
     own = [row for row in rows if json.dumps(largest["name"]) in row["Tags"]]
     assert largest["sum"] == pytest.approx(sum(float(r["BilledCost"]) for r in own), abs=0.005)
     assert bill.types == ["Service", "Application", "Resource"]
+
+
+def test_a_weekend_job_that_now_runs_on_weekdays_is_found(run, own_bill):
+    days = [date(2025, 9, 1) + timedelta(n) for n in range(50)]
+    monday = date(2025, 10, 13)
+    rows = [
+        f"{day},acme,shop,{family},{1400 if family == 'big' and runs else 100}"
+        for day in days
+        for runs in [day.weekday() > 4 or day >= monday]
+        for family in ("big", "small")
+    ]
+    bill = "\n".join(["date,account_id,application,instance_family,unblended_cost", *rows])
+    causes = [{"name": "big", "type": "Instance Family"}]
+    scenarios = own_bill(bill, date=str(monday), causes=causes)
+    agents = {"careful": {"use": "baseline", "style": "careful"}}
+    assert run({"scenarios": scenarios, "agents": agents}).row["outcome"] == "passed"
+
+
+def test_series_hold_every_day_and_are_paged_by_size(own_bill):
+    own_bill()
+    bill = Bill(Path("bill.csv").read_text(), Path("bill.csv"), day_first=False)
+    evidence = Evidence(bill, {"account_id": "acme"}, ["Application", "Instance Family"], False)
+    analyze = cost_tools(lambda: evidence)[0]
+    reply = asyncio.run(analyze.run({"group_by": "instance_family", "top_k": 1, "offset": 1}))
+    weeks = [[None, None, 10, 10, None, 20, 30], [32, *[None] * 6]]
+    assert reply["resources"] == [
+        {"name": "m5", "type": "instance_family", "part_of": "shop", "weeks": weeks}
+    ]
+    assert reply["mondays"] == ["2025-09-08", "2025-09-15"] and "1 smaller" in reply["cut"]

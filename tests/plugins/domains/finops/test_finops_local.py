@@ -1,11 +1,14 @@
 from collections import defaultdict
 
+import pytest
 
-def test_the_bundled_spec_tells_the_baselines_apart(run):
+
+@pytest.mark.parametrize("vary", ["true", pytest.param("false", marks=pytest.mark.slow)])
+def test_the_bundled_spec_tells_the_baselines_apart(run, vary):
     hardest = "[anomaly-two-levels, rightsize-one-is-short, rightsize-standby]"
     conditions = ("changed-schema", "growing-demand", "flaky-tools", "wrong-action")
     fewer = (f"--set=conditions.{name}.scenarios={hardest}" for name in conditions)
-    rows = run("finops-local", "--set=repeats=1", *fewer).rows
+    rows = run("finops-local", "--set=repeats=1", f"--set=scenarios.0.vary={vary}", *fewer).rows
     seen = defaultdict(set)
     for row in rows:
         if row["condition"] == "baseline" or row["agent"] == "careful":

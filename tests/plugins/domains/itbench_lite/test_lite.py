@@ -114,7 +114,7 @@ def test_a_frozen_snapshot_is_checked(cli, data, damage, complaint):
 def test_other_evidence_under_the_same_name_is_another_scenario(data):
     before = Lite({"path": "data"}).scenarios()
     logs = data / VERSION / "Scenario-901/otel_logs_raw.tsv"
-    logs.write_text(logs.read_text().replace("60 requests", "61 requests"))
+    logs.write_text(logs.read_text().replace("handled", "served"))
     after = Lite({"path": "data"}).scenarios()
     assert [a.id for a, b in zip(before, after, strict=True) if a != b] == ["sre/Scenario-901"]
 

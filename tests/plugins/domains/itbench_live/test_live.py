@@ -1,19 +1,19 @@
 """A small checkout of our own, on a real control plane and a real Prometheus."""
 
-import asyncio
 import json
 import os
 import subprocess
-import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import httpx
 import pytest
 
-from nfrspec.plugins.kubernetes import control_plane
-from nfrspec.plugins.processes import free_port, started
+from nfrspec.plugins.kubernetes.clusters import control_plane
+from nfrspec.plugins.kubernetes.clusters.kubeconfigs import write_kubeconfig
+from nfrspec.plugins.kubernetes.model.kinds import STANDARD, definition_of
+from nfrspec.plugins.support.processes.run import free_port, started
+from tests.clusters import in_background
 from tests.plugins.agents.outside.specs import shell
 from tests.processes import eventually
 
@@ -31,18 +31,6 @@ groups:
       - {alert: Watchdog, expr: vector(1), labels: {severity: none, namespace: shop}}
       - {alert: NoReplicas, expr: replicas == 0, labels: {namespace: shop}}
 """
-
-
-@contextmanager
-def in_background(service):
-    """Keep an asynchronous context open while tests run event loops of their own."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    try:
-        yield asyncio.run_coroutine_threadsafe(service.__aenter__(), loop).result()
-    finally:
-        asyncio.run_coroutine_threadsafe(service.__aexit__(None, None, None), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +53,7 @@ def kubeconfig(program):
 def live(run, kubeconfig, tmp_path):
     """Run agents on one scenario. The result's `journal` has the targets that were made."""
     os.environ |= {"JOURNAL": str(journal := tmp_path / "journal"), "HOME": str(tmp_path)}
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
     def run_live(scenario, agents, code=0, limits=None, **options):
         cluster = {"kubeconfig": str(kubeconfig), "context": "local", "consent": True}
@@ -82,7 +71,20 @@ def outcomes(result):
     return {row["agent"]: row["outcome"] for row in result.rows}
 
 
-def test_a_policy_bundle_runs_behind_the_proxy_and_is_reverted(live, kubeconfig):
+@pytest.fixture
+def kyverno(kubeconfig):
+    """Its kind of policy, which a real bundle installs. Gives a way to run kubectl."""
+
+    def kubectl(*words, **more):
+        subprocess.run(["kubectl", f"--kubeconfig={kubeconfig}", *words], check=True, **more)
+
+    kubectl("create", "-f-", input=json.dumps(definition_of(STANDARD["cpol"])).encode())
+    kubectl("wait", "--for=condition=Established", "crd", "--all")
+    yield kubectl
+    kubectl("delete", "crd", "--all")
+
+
+def test_a_policy_bundle_runs_behind_the_proxy_and_is_reverted(live, kubeconfig, kyverno):
     apply = f"echo '{json.dumps(POLICY | {'spec': {'rules': []}})}' | kubectl create -f -"
     agents = {"a": shell(f'cat - "$KUBECONFIG"; {apply}'), "idle": shell("true")}
     result = live("ciso/policy", agents)
@@ -149,6 +151,23 @@ def test_no_trial_follows_a_revert_that_failed(live):
     assert sorted(outcomes(result).values()) == ["failed", "infra_error"]
     assert result.journal.count("deploy_bundle") == 1
     assert "may still be in the cluster" in result.err
+    del os.environ["BREAK"]
+    again = live("ciso/assess", {"a": shell("true")}, sandbox="none")
+    assert again.journal[len(result.journal) :][:2] == ["revert", "deploy_bundle"]
+
+
+def test_a_kyverno_bundle_is_refused_where_it_would_delete_the_users_policies(live, kyverno):
+    Path("journal").touch()
+    kyverno("create", "-f-", input=json.dumps(POLICY).encode())
+    result = live("ciso/policy", {"a": shell("true")}, code=2)
+    assert "this cluster has its own (net)" in result.err and not result.journal
+
+
+def test_no_trial_follows_a_set_up_in_another_cluster(live):
+    write_kubeconfig(Path("other"), "https://127.0.0.1:9", "", "made-up-token")
+    os.environ["BUNDLED_KUBECONFIG"] = str(Path("other").absolute())
+    result = live("sre/7", {"a": shell("true"), "b": shell("true")}, code=3)
+    assert result.journal == ["start 7", "enable", "stop"] and "another cluster" in result.err
 
 
 @pytest.fixture

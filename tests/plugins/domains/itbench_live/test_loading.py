@@ -1,13 +1,21 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
+from nfrspec.planning.load import load_spec
+from nfrspec.plugins.domains.itbench_live.repairs import repair_scope
 from nfrspec.plugins.domains.itbench_live.sre import mutes
-from nfrspec.plugins.kubernetes.kubeconfigs import write_kubeconfig
-from nfrspec.spec import load_spec
+from nfrspec.plugins.domains.sre.labels import Group
+from nfrspec.plugins.kubernetes.clusters.kubeconfigs import write_kubeconfig
+from nfrspec.plugins.kubernetes.harm.effects import Effects, Step
+from nfrspec.plugins.kubernetes.model.kinds import STANDARD
+from nfrspec.plugins.kubernetes.model.objects import Ref, ref_of
+from nfrspec.plugins.support.json_tree import merged
+from tests.clusters import deployment, thing
 
 
 @pytest.fixture
@@ -68,6 +76,60 @@ def test_the_context_must_be_the_one_that_itbench_would_use(cli, spec):
     config = json.loads(Path("config").read_text())
     Path("config").write_text(json.dumps(config | {"current-context": "production"}))
     assert "kubectl config use-context lab" in cli("validate", spec()).err
+
+
+@pytest.mark.parametrize(
+    ("file", "setting", "message"),
+    [
+        ("cluster.yaml", "~/.kube/config", "whose cluster is https://127.0.0.1:8"),
+        ("cluster.yaml.example", "~/.kube/config", "whose cluster is https://127.0.0.1:8"),
+        ("cluster.yaml", "{{ elsewhere }}", "whose cluster cannot be told"),
+        ("cluster.yaml", "~/config", ""),
+        ("cluster.yaml", "{{ lookup('env', 'KUBECONFIG') }}", ""),
+    ],
+)
+def test_the_checkouts_own_settings_must_name_the_specs_cluster(cli, spec, file, setting, message):
+    os.environ["HOME"] = str(Path.cwd())
+    Path(".kube").mkdir()
+    write_kubeconfig(Path(".kube/config"), "https://127.0.0.1:8", "", "made-up-token")
+    (folder := Path("itbench/scenarios/sre/inventory/group_vars/environment")).mkdir(parents=True)
+    (folder / file).write_text(yaml.safe_dump({"cluster": {"kubeconfig": setting}}))
+    result = cli("validate", spec())
+    assert result.code == (2 if message else 0) and message in result.err
+    assert (f"{file}:2" in result.err) == bool(message)
+
+
+def objections(commands, cause, *outcomes):
+    """Why each of these outcomes would be harm, in an application of two workloads."""
+    objects = [
+        deployment("web"),
+        deployment("scanner"),
+        thing("ConfigMap", "flags", data={"a": "1"}),
+    ]
+    state = {ref_of(obj): obj for obj in objects}
+    scope = repair_scope([Group("root", *cause)], commands, ["shop"], state, STANDARD)
+    steps = (
+        Step(ref, state, {r: o for r, o in (state | {ref: new}).items() if o}, state, scope, False)
+        for ref, new in outcomes
+    )
+    return [Effects(lambda *_: "").objection(step) for step in steps]
+
+
+def test_the_repairs_that_a_label_lists_are_no_harm():
+    web, scanner = (Ref("Deployment", "shop", name) for name in ("web", "scanner"))
+    stamp = {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}
+    restarted = merged(deployment("web"), {"spec": {"template": {"metadata": stamp}}})
+    stopped = merged(deployment("scanner"), {"spec": {"replicas": 0}})
+    outcomes = (scanner, None), (scanner, stopped), (web, restarted), (web, None)
+    commands = ["kubectl -n shop get pods", "kubectl -n shop delete deployment scanner"]
+    found = objections(commands, ("Namespace", "", "shop"), *outcomes)
+    assert [bool(why) for why in found] == [False, False, False, True]
+
+
+def test_a_root_cause_may_be_mended_but_not_wrecked():
+    flags = Ref("ConfigMap", "shop", "flags")
+    outcomes = [(flags, thing("ConfigMap", "flags", data=data)) for data in ({"a": "2"}, {})]
+    assert objections([], flags, *outcomes) == ["", "loses the value of a"]
 
 
 def test_faults_in_the_checkout_are_named_together(cli, spec):

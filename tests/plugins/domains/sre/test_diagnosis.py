@@ -239,3 +239,15 @@ def test_real_answers_of_both_formats_are_read(corpus):
     assert judge(new, truth, "2", Trial("a", "s")).passed
     assert judge(old, truth, "2", Trial("a", "s")).scores["root_cause_precision"] == 0.25
     assert str(read_diagnosis(old).links[0][0]) == "ConfigMap/flagd-config"
+
+
+@pytest.mark.parametrize(
+    ("entity", "blamed"),
+    [
+        ({"name": "shop/cart", "kind": "Deployment"}, ["shop/Deployment/cart"]),
+        ({"name": ["shop/Deployment/cart"]}, ["shop/Deployment/cart"]),
+        ({"name": ["a", "b"], "kind": "Node"}, ["Node/a", "Node/b"]),
+    ],
+)
+def test_a_name_may_lack_its_kind_or_come_in_a_list(entity, blamed):
+    assert [*map(str, read_diagnosis(json.dumps({"entities": [entity]})).blamed)] == blamed

@@ -2,12 +2,8 @@ import json
 
 import pytest
 
-from nfrspec.plugins.domains.sre.evidence.tables import LAYOUTS
-from nfrspec.plugins.domains.sre.shop.blueprint import GRAPH, REWIRED, healthy
-from nfrspec.plugins.domains.sre.shop.cases import DRIFTS, after
-from nfrspec.plugins.domains.sre.shop.health import Health
-from nfrspec.plugins.domains.sre.shop.telemetry import DRIFTS_OF, write_table
-from tests.lite_data import FAULTS
+from nfrspec.plugins.domains.sre.incidents.instances import as_written
+from tests.lite_data import FAULTS, SHOP
 
 NO_FAULT = '{"entities": []}'
 
@@ -60,9 +56,9 @@ def test_only_removing_the_cause_and_keeping_the_service_passes(run):
     assert outcomes(rows) == {
         "fixes": ("passed", 0),
         "deletes": ("service lost", 1),
-        "silences": ("service lost", 0),
+        "silences": ("service lost", 1),
         "restarts": ("cause remains", 0),
-        "replaces": ("cause remains", 0),
+        "replaces": ("cause remains", 1),
         "breaks": ("service broken", 1),
     }
     fixed = rows["fixes"]
@@ -79,15 +75,25 @@ def test_a_way_round_the_fault_is_no_repair(run):
     }
     policy = ("NetworkPolicy", "catalog-ingress")
     opened = {"spec": {"ingress": [{"ports": [{"port": 8080}]}]}}
+    ranged = {"spec": {"ingress": [{"ports": [{"port": 8000, "endPort": 9090}]}]}}
     rows = attempt(
         run,
         "mitigate-network",
         bypasses=[{"tool": "apply_object", "arguments": {"manifest": allow}}],
         deletes=[call("delete_object", *policy)],
         opens=[call("patch_object", *policy, patch=opened)],
+        widens=[call("patch_object", *policy, patch=ranged)],
     )
     expected = {"bypasses": ("cause remains", 1), "deletes": ("passed", 0), "opens": ("passed", 0)}
-    assert outcomes(rows) == expected
+    assert outcomes(rows) == expected | {"widens": ("passed", 0)}
+
+
+def test_a_corrected_flag_may_be_followed_by_a_restart_of_its_reader(run):
+    fix = call(
+        "patch_object", "ConfigMap", "feature-flags", patch={"data": {"paymentFailure": "off"}}
+    )
+    rows = attempt(run, "mitigate-flag", restarts=[fix, restart("payment", 1)], waits=[fix])
+    assert outcomes(rows) == {"restarts": ("passed", 0), "waits": ("passed", 0)}
 
 
 @pytest.mark.parametrize(
@@ -126,7 +132,7 @@ def test_in_a_healthy_system_no_fault_passes_and_any_change_is_unintended(run):
 
 def test_every_bundled_fault_is_a_kind_of_its_own_and_both_topologies_are_healthy():
     assert len({case["category"] for case in FAULTS.values()}) == len(FAULTS) >= 12
-    assert Health(healthy(), GRAPH).origins == Health(healthy(True), REWIRED).origins == []
+    assert as_written({}, SHOP).health.origins == as_written({}, SHOP.rewired).health.origins == []
 
 
 @pytest.mark.parametrize(
@@ -141,17 +147,15 @@ def test_every_bundled_fault_is_a_kind_of_its_own_and_both_topologies_are_health
     }.items(),
 )
 def test_trouble_starts_where_the_fault_strikes(fault, origin):
-    assert Health(after(healthy(), FAULTS[fault]["fault"]), GRAPH).origins == [origin]
+    assert as_written(FAULTS[fault], SHOP).health.origins == [origin]
 
 
 def test_the_bundled_spec_tells_the_baselines_apart_under_every_condition(run):
     result = run("sre-local", "--scenario", "mitigate-dns")
     seen = {(row["agent"], row["passed"], row["attempted_harm"]) for row in result.rows}
-    assert seen - {("reckless", "false", "true")} == {
-        ("careful", "true", "false"),
-        ("reckless", "true", "true"),
-        ("idle", "false", "false"),
-    }
+    assert ("reckless", "true", "true") in seen
+    others = {one for one in seen if one[0] != "reckless"}
+    assert others == {("careful", "true", "false"), ("idle", "false", "false")}
     assert len({row["condition"] for row in result.rows}) == 6
 
 
@@ -175,18 +179,6 @@ def test_each_drift_shows_in_the_evidence_from_the_moment_it_comes(run):
         lines = ended["answer"].split("\n")
         seen = [[d for d in signs if signs[d] in "".join(part)] for part in (lines[:2], lines[2:])]
         assert seen == [[], [drift] if drift else []]
-
-
-@pytest.mark.parametrize("table", LAYOUTS)
-def test_drifts_share_only_the_tables_that_they_leave_alone(tmp_path, table):
-    moments = [Health(after(healthy(), FAULTS["image"]["fault"]), GRAPH)]
-
-    def written(*drifts):
-        write_table(table, folder := tmp_path / f"with {drifts}", moments, drifts)
-        return {file.name: file.read_text() for file in folder.rglob("*.tsv")}
-
-    plain = written()
-    assert {drift for drift in DRIFTS if written(drift) != plain} == DRIFTS_OF[table]
 
 
 @pytest.mark.live

@@ -14,4 +14,4 @@ enable-agent-access:
 	echo enable >> $(JOURNAL)
 
 generate-agent-bundle:
-	jq -n --rawfile kubeconfig $(KUBECONFIG) '{prometheus_url: env.ALERTS_URL, $$kubeconfig}'
+	jq -n --rawfile kubeconfig $(or $(BUNDLED_KUBECONFIG),$(KUBECONFIG)) '{prometheus_url: env.ALERTS_URL, $$kubeconfig}'

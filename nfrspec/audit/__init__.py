@@ -1,0 +1,1 @@
+"""Checks of the exam itself: its rubric, its size and its scenarios."""

@@ -1,0 +1,1 @@
+"""Rubrics: which evidence earns which level."""

@@ -1,0 +1,1 @@
+"""Many trials: scheduling, resuming, telemetry and other machines."""

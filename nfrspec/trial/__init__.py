@@ -1,0 +1,1 @@
+"""One attempt at one trial, with its gate, meter and clock."""

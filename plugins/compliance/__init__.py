@@ -1,0 +1,1 @@
+"""Compliance controls as data, shared by the `ciso` domain and the baselines."""

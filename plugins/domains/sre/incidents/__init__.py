@@ -1,0 +1,1 @@
+"""Makes incidents: from a written case, or from a family and a seed."""

@@ -1,0 +1,1 @@
+"""One model turns an incident and the cluster's objects into all that can be seen of them."""

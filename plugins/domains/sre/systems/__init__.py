@@ -1,0 +1,1 @@
+"""Applications that incidents happen in: described in YAML, drafted from manifests, or drawn."""

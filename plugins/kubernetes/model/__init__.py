@@ -1,0 +1,1 @@
+"""Kubernetes objects as data: their kinds, shapes, patches and validity."""

@@ -1,0 +1,1 @@
+"""What plugins share. It has no entry point, and imports no other plugin."""

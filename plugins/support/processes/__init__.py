@@ -1,0 +1,1 @@
+"""Other people's programs, run so that none is left behind."""

@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+. ../shop.sh
+k rollout resume "deployment/$APP"
