@@ -6,7 +6,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -66,11 +66,15 @@ def read_bytes(path: Path, max_bytes: int = 32 * MEGABYTE) -> bytes:
     return data
 
 
-def read_text(path: Path, max_bytes: int = 32 * MEGABYTE) -> str:
-    """Read UTF-8, UTF-16, UTF-32 or Windows-1252, with any kind of line ending."""
+def read_text(path: Path, max_bytes: int = 32 * MEGABYTE, *, secret: bool = False) -> str:
+    """Read UTF-8, UTF-16, UTF-32 or Windows-1252, with any kind of line ending.
+
+    A `secret` file is no input of the run, so it is neither hashed nor sent to workers.
+    """
     from charset_normalizer import from_bytes
 
-    data = read_bytes(path, max_bytes)
+    with tracking_inputs() if secret else nullcontext():
+        data = read_bytes(path, max_bytes)
     # The first of these two that fits is wanted. Given more than a byte to weigh, the library
     # takes some valid UTF-8, such as a line of tick marks, for Windows-1252.
     encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]

@@ -12,7 +12,7 @@ from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from nfrspec.base.errors import InputError, Problem, Problems, closest
-from nfrspec.base.files import read_text, tracking_inputs
+from nfrspec.base.files import read_text
 from nfrspec.base.secrets import learn_environment
 from nfrspec.documents.parse import Map, Origin, Seq, parse_yaml, problem_at
 
@@ -24,8 +24,7 @@ def load_dotenv(*folders: Path) -> None:
     for path in (folder / ".env" for folder in folders):
         if not path.is_file():
             continue
-        with tracking_inputs():  # Secrets are no input to hash or to send to workers.
-            text = read_text(path)
+        text = read_text(path, secret=True)
         for binding in parse_stream(io.StringIO(text)):
             if binding.error:
                 source = binding.original.string

@@ -21,6 +21,7 @@ from nfrspec.api import (
     path_at,
     plain,
     problem_at,
+    read_text,
     select,
 )
 from nfrspec.plugins.domains.itbench_live import ciso, sre
@@ -50,7 +51,7 @@ class Live(ClusterDomain):
         option = options["cluster"]
         self._kubeconfig = path_at(option, "kubeconfig").absolute()
         self._context, self._server = option["context"], server_in(option)
-        _mask_credentials(self._kubeconfig.read_text("utf-8-sig"))
+        _mask_credentials(read_text(self._kubeconfig, secret=True))
         if server_of(self._kubeconfig) != self._server:
             message = (
                 "ITBench acts on the current context of the kubeconfig, which is not this one; "

@@ -2,40 +2,61 @@
 
 import base64
 import json
-from contextlib import suppress
+import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from nfrspec.api import InputError, Json, parse_yaml, path_at, problem_at, unknown
+from nfrspec.api import InputError, Json, parse_yaml, path_at, problem_at, read_text, unknown
+from nfrspec.plugins.support.json_tree import dig
+
+_QUOTED_WORD = re.compile(r"'\S{2,}'")
 
 
 def server_in(option: Json) -> str:
     """The address of the cluster that a spec's `kubeconfig` and `context` name."""
-    path = path_at(option, "kubeconfig")
-    if (servers := _servers(path)) is None:
-        message = f"{path.name} is not a readable kubeconfig with contexts and their clusters"
+    path, context = path_at(option, "kubeconfig"), option["context"]
+    config = _parsed(path)
+    if not (contexts := _named(config, "contexts")):
+        message = f"{path.name} is not a readable kubeconfig: it lists no `contexts`"
         raise InputError(problem_at(option, "kubeconfig", message))
-    if option["context"] not in servers:
-        message = unknown("context", option["context"], filter(None, servers))
-        raise InputError(problem_at(option, "context", message))
-    return servers[option["context"]]
+    if context not in contexts:
+        raise InputError(problem_at(option, "context", unknown("context", context, contexts)))
+    if not (server := _server(config, context)):
+        message = f"the context '{context}' leads to no cluster with a `server`"
+        raise InputError(problem_at(contexts[context], None, message))
+    return server
 
 
 def server_of(kubeconfig: Path | str) -> str | None:
     """The address of the current context's cluster, in a file or in its text."""
-    return (_servers(kubeconfig) or {}).get(None)
+    try:
+        config = _parsed(kubeconfig)
+    except InputError:
+        return None
+    return _server(config, dig(config, "current-context"))
 
 
-def _servers(kubeconfig: Path | str) -> dict[str | None, str] | None:
-    """By context. The current one is also under None."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, InputError):
-        # Not `read_yaml`, or the credentials would be sent to workers among the spec's files.
-        text = kubeconfig if isinstance(kubeconfig, str) else kubeconfig.read_text("utf-8-sig")
-        (config,) = parse_yaml(text, "kubeconfig", repeats=[])
-        clusters = {entry["name"]: entry["cluster"].get("server") for entry in config["clusters"]}
-        found = {e["name"]: clusters.get(e["context"].get("cluster")) for e in config["contexts"]}
-        found[None] = found.get(config.get("current-context"))
-        return {name: str(server).rstrip("/") for name, server in found.items() if server}
-    return None
+def _parsed(kubeconfig: Path | str) -> Any:
+    text = kubeconfig if isinstance(kubeconfig, str) else read_text(kubeconfig, secret=True)
+    file = "kubeconfig" if isinstance(kubeconfig, str) else kubeconfig
+    try:
+        documents = parse_yaml(text, file, repeats=[])
+    except InputError as error:  # The word at fault may be a password.
+        hidden = (replace(p, message=_QUOTED_WORD.sub("'...'", p.message)) for p in error.problems)
+        raise InputError(*hidden) from None
+    return next(iter(documents), None)  # kubectl, too, reads only the first.
+
+
+def _named(config: Any, key: str) -> dict[str, Any]:
+    entries = listed if isinstance(listed := dig(config, key), list) else []
+    return {str(entry["name"]): entry for entry in entries if dig(entry, "name") is not None}
+
+
+def _server(config: Any, context: Any) -> str | None:
+    cluster = dig(_named(config, "contexts"), str(context), "context", "cluster")
+    server = dig(_named(config, "clusters"), str(cluster), "cluster", "server")
+    return str(server).rstrip("/") if server else None
 
 
 def write_kubeconfig(

@@ -9,10 +9,12 @@ import threading
 from pathlib import Path
 
 import pytest
+import yaml
 
+from nfrspec.base.files import tracking_inputs
 from nfrspec.interfaces.part import Resources
 from nfrspec.plugins.kubernetes.clusters.control_plane import running
-from nfrspec.plugins.kubernetes.clusters.kubeconfigs import write_kubeconfig
+from nfrspec.plugins.kubernetes.clusters.kubeconfigs import server_in, server_of, write_kubeconfig
 from nfrspec.plugins.kubernetes.clusters.lease import LOCK, locked
 from nfrspec.plugins.kubernetes.clusters.pool import pooled
 from nfrspec.plugins.kubernetes.clusters.remote import attached
@@ -49,6 +51,33 @@ def test_a_users_cluster_needs_a_context_and_consent(run, closed, changed, messa
     option = {key: value for key, value in (closed | changed).items() if value is not None}
     error = run(spec_of(["one"], IDLE, option, []), code=2).err.splitlines()[-1]
     assert message in error and error.startswith("error: spec.yaml:")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_kubeconfig_is_read_as_windows_saves_it(closed, encoding):
+    clean = server_in(closed)
+    text = yaml.safe_dump(yaml.safe_load(Path("config").read_text()))
+    Path("config").write_text(text, encoding, newline="\r\n")
+    with tracking_inputs() as inputs:
+        assert server_in(closed) == server_of(Path("config")) == clean
+    assert not inputs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("users:\n\t- name: test\n", "config:2: not valid YAML"),
+        ("users:\n- user:\n    password: !hunter2\n", "config:3: YAML tags"),
+        ("users:\n- user:\n    password: *hunter2\n", "config:3: unknown anchor"),
+        ("contexts:\n- name: test\n  context: {cluster: gone}\n", "config:2: the context 'test'"),
+        ("contexts: test\n", "it lists no `contexts`"),
+        ("", "it lists no `contexts`"),
+    ],
+)
+def test_a_broken_kubeconfig_is_explained_without_its_secrets(run, closed, text, message):
+    Path("config").write_text(text)
+    error = run(spec_of(["one"], IDLE, closed, []), code=2).err
+    assert message in error and "hunter2" not in error
 
 
 def test_only_a_real_cluster_bears_the_staging_phase(run):
