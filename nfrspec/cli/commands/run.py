@@ -1,5 +1,6 @@
 """`nfrspec run`"""
 
+import gc
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -116,6 +117,7 @@ def command(
         say(f"{spec.name}: {size}{folder}")
         interrupted = _work(spec, stored, own, until_settled)
         del stored, trials, own  # Scoring reads them anew, and a large run has no room for both.
+        gc.collect()  # The runner's callbacks form a cycle, which still holds them.
         # Imported late: pandas is slow to load, and a mistake in the spec should show at once.
         from nfrspec.cli.finish import conclude
         from nfrspec.scoring.score import score
