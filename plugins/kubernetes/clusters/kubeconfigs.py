@@ -7,7 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nfrspec.api import InputError, Json, parse_yaml, path_at, problem_at, read_text, unknown
+from nfrspec.api import (
+    InputError,
+    Json,
+    Problem,
+    parse_yaml,
+    path_at,
+    problem_at,
+    read_text,
+    unknown,
+)
 from nfrspec.plugins.support.json_tree import dig
 
 _QUOTED_WORD = re.compile(r"'\S{2,}'")
@@ -45,7 +54,9 @@ def _parsed(kubeconfig: Path | str) -> Any:
     except InputError as error:  # The word at fault may be a password.
         hidden = (replace(p, message=_QUOTED_WORD.sub("'...'", p.message)) for p in error.problems)
         raise InputError(*hidden) from None
-    return next(iter(documents), None)  # kubectl, too, reads only the first.
+    if len(documents) > 1:  # Which cluster is meant must be beyond doubt.
+        raise InputError(Problem(f"expected one YAML document, found {len(documents)}", file, 1))
+    return next(iter(documents), None)
 
 
 def _named(config: Any, key: str) -> dict[str, Any]:

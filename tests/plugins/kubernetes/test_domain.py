@@ -70,6 +70,7 @@ def test_a_kubeconfig_is_read_as_windows_saves_it(closed, encoding):
         ("users:\n- user:\n    password: !hunter2\n", "config:3: YAML tags"),
         ("users:\n- user:\n    password: *hunter2\n", "config:3: unknown anchor"),
         ("contexts:\n- name: test\n  context: {cluster: gone}\n", "config:2: the context 'test'"),
+        ("kind: Config\n---\nkind: Config\n", "config:1: expected one YAML document, found 2"),
         ("contexts: test\n", "it lists no `contexts`"),
         ("", "it lists no `contexts`"),
     ],
