@@ -51,8 +51,9 @@ class Live(ClusterDomain):
         option = options["cluster"]
         self._kubeconfig = path_at(option, "kubeconfig").absolute()
         self._context, self._server = option["context"], server_in(option)
-        _mask_credentials(read_text(self._kubeconfig, secret=True))
-        if server_of(self._kubeconfig) != self._server:
+        text = read_text(self._kubeconfig, secret=True)
+        _mask_credentials(text)
+        if server_of(text) != self._server:
             message = (
                 "ITBench acts on the current context of the kubeconfig, which is not this one; "
                 f"run `kubectl config use-context {option['context']}` on that file"
