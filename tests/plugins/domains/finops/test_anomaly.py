@@ -16,6 +16,12 @@ from nfrspec.plugins.domains.finops.tools import Evidence
 M5, T3 = ({"name": name, "type": "Instance Family"} for name in ("m5", "t3"))
 BIG = {"name": "big", "type": "Instance Family"}
 RECIPE = scenario_schema("finops")["else"]["else"]["properties"]["generate"]["properties"]
+ANY_CAUSE = {
+    "shape": st.sampled_from(RECIPE["causes"]["items"]["properties"]["shape"]["enum"]),
+    "kind": st.sampled_from(["Application", "Instance Family"]),
+    "factor": st.sampled_from([1.5, 2.5, 10]),
+    "seed": st.integers(0, 2**31),
+}
 
 
 def said(*entries):
@@ -74,12 +80,7 @@ def test_echoing_the_goal_or_crashing_scores_zero(run, own_bill):
     assert graded([], [goal])[goal] == ("extra resource", (0, 0, 0))
 
 
-@given(
-    shape=st.sampled_from(RECIPE["causes"]["items"]["properties"]["shape"]["enum"]),
-    kind=st.sampled_from(["Application", "Instance Family"]),
-    factor=st.sampled_from([1.5, 2.5, 10]),
-    seed=st.integers(0, 2**31),
-)
+@given(**ANY_CAUSE)
 def test_exactly_the_planted_families_leave_their_usual_range(shape, kind, factor, seed):
     cause = {"shape": shape, "type": kind, "factor": factor}
     drawn = generate({"causes": [cause], "decoys": RECIPE["decoys"]["items"]["enum"]}, seed)
@@ -106,12 +107,7 @@ def costs_of(family):
     return [price * count for price, count in zip(family.prices, family.instances, strict=True)]
 
 
-@given(
-    shape=st.sampled_from(RECIPE["causes"]["items"]["properties"]["shape"]["enum"]),
-    kind=st.sampled_from(["Application", "Instance Family"]),
-    factor=st.sampled_from([1.5, 2.5, 10]),
-    seed=st.integers(0, 2**31),
-)
+@given(**ANY_CAUSE)
 def test_the_goals_rule_finds_exactly_the_causes_in_a_varied_bill(shape, kind, factor, seed):
     cause = {"shape": shape, "type": kind, "factor": factor}
     drawn = lifelike.generate(
