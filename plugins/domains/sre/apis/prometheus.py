@@ -43,7 +43,7 @@ class Prometheus:
         self._busy = asyncio.Lock()
         self._shown: World | None = None  # as of the latest samples
         self._sampled = 0  # their time, in milliseconds
-        self._unevaluated = 0  # the time of the latest that the rules must see before a read
+        self._changed = 0.0  # a read waits for an evaluation that began after this time
         self.service = Service(
             "prometheus",
             _DESCRIPTION,
@@ -62,7 +62,8 @@ class Prometheus:
             elif world is not self._shown:
                 # Two samples give a new counter its rate.
                 await self._write(await asyncio.to_thread(self._present, world, 2))
-                self._unevaluated = self._sampled
+                # An evaluation that began while they were on their way has not seen them.
+                self._changed = max(time.time(), self._sampled / 1000)
             elif time.time() - self._sampled / 1000 >= _PRESENT_STEP:
                 await self._write(await asyncio.to_thread(self._present, world, 1))
             self._shown = world
@@ -80,7 +81,7 @@ class Prometheus:
     async def _be_current(self) -> None:
         await self.follow()
         # From the third evaluation on, alerts have the ages that their past gives them.
-        seen = f"{_CLOCK} >= {self._unevaluated / 1000} and count_over_time({_CLOCK}[1d]) >= 3"
+        seen = f"{_CLOCK} >= {self._changed} and count_over_time({_CLOCK}[1d]) >= 3"
         async for _ in attempts("Prometheus to evaluate its rules", self._process):
             with suppress(httpx.HTTPError):
                 answer = await self._client.get("/api/v1/query", params={"query": seen})
@@ -98,7 +99,6 @@ class Prometheus:
         group = {"name": "incident", "rules": [*rules(world), {"record": _CLOCK, "expr": "time()"}]}
         (folder / "alerts.rules").write_text(json.dumps({"groups": [group]}))
         await self._stack.enter_async_context(self._running(folder))
-        self._unevaluated = self._sampled
 
     @asynccontextmanager
     async def _running(self, folder: Path) -> AsyncIterator[None]:
