@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nfrspec.api import InputError, Json, Problem, parse_yaml, problem_at
+from nfrspec.api import InputError, Json, Problem, parse_yaml, problem_at, read_text
 from nfrspec.plugins.kubernetes.clusters.kubeconfigs import server_of
 from nfrspec.plugins.support.json_tree import dig
 
@@ -40,8 +40,9 @@ def _holders(folder: Path) -> Iterator[Json]:
             copied = file.suffix == ".example" and file.with_suffix("").exists()
             if copied or file.suffix not in (".yaml", ".yml", ".json", ".example", ""):
                 continue
-            # Not `read_yaml`, or the credentials among them would be sent to workers.
-            if "kubeconfig" in (text := file.read_text("utf-8-sig", errors="replace")):
+            if file.name.startswith(".") or file.name.endswith("~"):  # Ansible skips these too.
+                continue
+            if "kubeconfig" in (text := read_text(file, secret=True)):
                 document = next(iter(parse_yaml(text, file, repeats=[])), None)
                 holders: list[Any] = [dig(document, "cluster"), document]
                 yield from (holder for holder in holders if dig(holder, "kubeconfig"))

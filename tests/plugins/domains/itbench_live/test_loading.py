@@ -85,15 +85,20 @@ def test_the_context_must_be_the_one_that_itbench_would_use(cli, spec):
         ("cluster.yaml.example", "~/.kube/config", "whose cluster is https://127.0.0.1:8"),
         ("cluster.yaml", "{{ elsewhere }}", "whose cluster cannot be told"),
         ("cluster.yaml", "~/config", ""),
+        (".cluster.yaml", "~/.kube/config", ""),
         ("cluster.yaml", "{{ lookup('env', 'KUBECONFIG') }}", ""),
     ],
 )
-def test_the_checkouts_own_settings_must_name_the_specs_cluster(cli, spec, file, setting, message):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_checkouts_own_settings_must_name_the_specs_cluster(
+    cli, spec, file, setting, message, encoding
+):
     os.environ["HOME"] = str(Path.cwd())
     Path(".kube").mkdir()
     write_kubeconfig(Path(".kube/config"), "https://127.0.0.1:8", "", "made-up-token")
     (folder := Path("itbench/scenarios/sre/inventory/group_vars/environment")).mkdir(parents=True)
-    (folder / file).write_text(yaml.safe_dump({"cluster": {"kubeconfig": setting}}))
+    (folder / file).write_text(yaml.safe_dump({"cluster": {"kubeconfig": setting}}), encoding)
+    (folder / ".DS_Store").write_bytes(b"Bud1\x81\x8d")
     result = cli("validate", spec())
     assert result.code == (2 if message else 0) and message in result.err
     assert (f"{file}:2" in result.err) == bool(message)
